@@ -1,0 +1,263 @@
+package gcptest
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"hash/crc64"
+	"maps"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// link is a Compute URL. These name www.googleapis.com whatever host was asked.
+func (c *call) link(name string) string {
+	return "https://www.googleapis.com/compute/" + c.version + "/" + name
+}
+
+func routeCompute(c *call, p []string) {
+	if routePlaces(c, p[2:]) || len(p) < 4 {
+		return
+	}
+	var where scope
+	depth := 4
+	switch p[2] {
+	case "aggregated":
+		if k := computeKinds[p[3]]; k != nil && c.is(http.MethodGet, p, 4) {
+			c.target(k, "", "aggregatedList", aggregateCompute)
+		}
+		return
+	case "global":
+		where, depth = global, 3
+	case "regions":
+		where = regional
+	case "zones":
+		where = zonal
+	}
+	c.parent, p = strings.Join(p[:depth], "/"), p[depth:]
+	if len(p) == 0 || where == 0 {
+		return
+	}
+	if p[0] == "operations" {
+		routeComputeOperations(c, p)
+		return
+	}
+	k := computeKinds[p[0]]
+	switch {
+	case k == nil || k.scopes&where == 0:
+	case c.is(http.MethodGet, p, 1):
+		c.target(k, "", "list", listCompute)
+	case c.is(http.MethodPost, p, 1):
+		c.target(k, c.doc.text("name"), "insert", insertCompute)
+	case c.is(http.MethodGet, p, 2):
+		c.target(k, p[1], "get", existing(getResource))
+	case c.is(http.MethodDelete, p, 2):
+		c.target(k, p[1], "delete", mutable(deleteCompute))
+	case c.is(http.MethodPatch, p, 2):
+		c.target(k, p[1], "patch", mutable(patchCompute))
+	case c.is(http.MethodPut, p, 2):
+		c.target(k, p[1], "update", mutable(patchCompute))
+	case c.is(http.MethodPost, p, 3):
+		routeComputeMethod(c, k, p[1], p[2])
+	}
+}
+
+// mutable is like existing, but refuses a resource that is being made or deleted.
+func mutable(f func(*Server, *call, *resource) reply) handler {
+	return existing(func(s *Server, c *call, r *resource) reply {
+		if r.busy != nil {
+			return notReady(r.name)
+		}
+		return f(s, c, r)
+	})
+}
+
+func notReady(name string) reply {
+	return fail(http.StatusBadRequest, "resourceNotReady", "The resource '%s' is not ready", name)
+}
+
+func insertCompute(s *Server, c *call) reply {
+	if rep, ok := s.vacant(c); !ok {
+		return rep
+	}
+	r := s.newResource(c, c.doc)
+	if rep, ok := s.usable(c, r.uses); !ok {
+		return rep
+	}
+	return s.start(c, change{effect: creates, operationType: "insert", target: r, guard: r})
+}
+
+// usable returns the answer to a call that refers to something absent or unready.
+// Default networks, and whatever belongs to another project, are taken on trust.
+func (s *Server) usable(c *call, names []string) (reply, bool) {
+	for _, name := range names {
+		used := s.store.byName[name]
+		switch {
+		case used != nil && used.busy != nil:
+			return notReady(name), false
+		case used == nil && path.Base(name) != "default" && strings.HasPrefix(name, "projects/"+c.Project+"/"):
+			return c.notFound(name), false
+		}
+	}
+	return reply{}, true
+}
+
+func deleteCompute(s *Server, c *call, r *resource) reply {
+	for user := range s.store.users[r.name] {
+		return fail(http.StatusBadRequest, "resourceInUseByAnotherResource",
+			"The %s resource '%s' is already being used by '%s'", r.kind.singular(), r.name, user)
+	}
+	return s.start(c, change{effect: deletes, operationType: "delete", target: r, guard: r})
+}
+
+func patchCompute(s *Server, c *call, r *resource) reply {
+	delete(c.doc, "name")
+	return s.edit(c, r, func(d document) { d.merge(c.doc) })
+}
+
+// edit starts an operation that changes a Compute resource's document.
+func (s *Server) edit(c *call, r *resource, apply func(document)) reply {
+	draft := maps.Clone(r.doc)
+	apply(draft)
+	if rep, ok := s.usable(c, slices.DeleteFunc(references(r, draft), func(name string) bool {
+		return slices.Contains(r.uses, name)
+	})); !ok {
+		return rep
+	}
+	return s.start(c, change{operationType: c.verb, target: r, commit: func() {
+		apply(r.doc)
+		s.store.use(r, references(r, r.doc))
+	}})
+}
+
+func (s *Server) initCompute(c *call, r *resource) {
+	r.doc.set("creationTimestamp", s.stamp(c.Time))
+	r.uses = references(r, r.doc)
+	switch r.kind.collection {
+	case "disks":
+		r.doc.set("type", c.link(r.parent()+"/diskTypes/"+path.Base(cmp.Or(r.doc.text("type"), "pd-standard"))))
+		if size := field[json.Number](r.doc, "sizeGb"); size != "" {
+			r.doc.set("sizeGb", size.String()) // Google takes an int64 either way, and sends a string.
+		}
+	case "addresses":
+		r.doc.fill(fmt.Sprintf(`{"address":"203.0.113.%d"}`, 1+r.id%254))
+	}
+}
+
+// references names what a resource with this document depends on.
+func references(r *resource, d document) []string {
+	var names []string
+	add := func(ref, scope, collection string) {
+		_, name, whole := strings.Cut(ref, "projects/")
+		switch {
+		case ref == "":
+		case whole:
+			names = append(names, "projects/"+name)
+		case strings.Contains(ref, "/"):
+			names = append(names, "projects/"+r.project+"/"+strings.TrimPrefix(ref, "/"))
+		default:
+			names = append(names, "projects/"+r.project+"/"+scope+"/"+collection+"/"+ref)
+		}
+	}
+	for _, part := range append(field[[]document](d, "networkInterfaces"), d) {
+		add(part.text("network"), "global", "networks")
+		add(part.text("subnetwork"), "regions/"+regionOf(r.location), "subnetworks")
+	}
+	for _, disk := range field[[]document](d, "disks") {
+		add(disk.text("source"), "zones/"+r.location, "disks")
+	}
+	add(d.text("instanceTemplate"), "global", "instanceTemplates")
+	return names
+}
+
+func (s *Server) decorateCompute(c *call, r *resource, d document) {
+	d.set("kind", "compute#"+r.kind.singular())
+	d.set("id", strconv.FormatUint(r.id, 10))
+	d.set("selfLink", c.link(r.name))
+	d.set("labelFingerprint", labelFingerprint(r))
+	if key := scopeField(r.parent()); key != "" {
+		d.set(key, c.link(r.parent()))
+	}
+	switch r.kind.collection {
+	case "instanceGroupManagers":
+		decorateGroup(c, r, d)
+	case "disks":
+		var users []string
+		for _, name := range slices.Sorted(maps.Keys(s.store.users[r.name])) {
+			users = append(users, c.link(name))
+		}
+		if users != nil {
+			d.set("users", users)
+		}
+	}
+}
+
+// scopeField is the field in which a resource or operation links to its scope.
+func scopeField(parent string) string {
+	switch {
+	case path.Base(parent) == "global":
+		return ""
+	case path.Base(path.Dir(parent)) == "zones":
+		return "zone"
+	}
+	return "region"
+}
+
+func labelFingerprint(r *resource) string {
+	labels := field[map[string]string](r.doc, "labels")
+	if len(labels) == 0 {
+		return "42WmSpB8rSM=" // Google's own, for no labels.
+	}
+	sum := crc64.Checksum(encode(labels), crc64.MakeTable(crc64.ISO))
+	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint64(nil, sum))
+}
+
+// computePage is the part of a collection that the call's filter and token select.
+func (s *Server) computePage(c *call, parent string) (items []*resource, next string, err error) {
+	terms, err := parseFilter(c.query.Get("filter"))
+	if err != nil {
+		return nil, "", err
+	}
+	items, next = c.page(s.store.list(parent, c.kind), func(r *resource) bool {
+		return len(terms) == 0 || terms.accept(s.show(c, r))
+	})
+	return items, next, nil
+}
+
+func badFilter(err error) reply {
+	return fail(http.StatusBadRequest, "invalid", "Invalid value for field 'filter': %v.", err)
+}
+
+func listCompute(s *Server, c *call) reply {
+	items, next, err := s.computePage(c, c.parent)
+	if err != nil {
+		return badFilter(err)
+	}
+	return c.list("compute#"+c.kind.singular()+"List", "items", s.showAll(c, items), next)
+}
+
+func aggregateCompute(s *Server, c *call) reply {
+	project := "projects/" + c.Project
+	items, next, err := s.computePage(c, project)
+	if err != nil {
+		return badFilter(err)
+	}
+	scopes := map[string]map[string][]document{}
+	for _, r := range items {
+		key := strings.TrimPrefix(r.parent(), project+"/")
+		if scopes[key] == nil {
+			scopes[key] = map[string][]document{}
+		}
+		scopes[key][c.kind.collection] = append(scopes[key][c.kind.collection], s.show(c, r))
+	}
+	return c.ok(encode(struct {
+		Kind  string                           `json:"kind"`
+		Items map[string]map[string][]document `json:"items"`
+		Next  string                           `json:"nextPageToken,omitempty"`
+	}{"compute#" + c.kind.singular() + "AggregatedList", scopes, next}))
+}

@@ -1,0 +1,66 @@
+package gcptest
+
+import "strings"
+
+// scope is a set of the places where a Compute collection can live.
+type scope int
+
+const (
+	global scope = 1 << iota
+	regional
+	zonal
+)
+
+var (
+	plainStates    = states{creating: "CREATING", ready: "READY", deleting: "DELETING", failed: "FAILED"}
+	imageStates    = states{creating: "PENDING", ready: "READY", deleting: "DELETING", failed: "FAILED"}
+	addressStates  = states{creating: "RESERVING", ready: "RESERVED", deleting: "RESERVED", failed: "RESERVING"}
+	instanceStates = states{creating: "PROVISIONING", ready: "RUNNING", deleting: "STOPPING", failed: "TERMINATED"}
+	groupStates    = states{creating: "UNSTABLE", ready: "STABLE", updating: "UNSTABLE", deleting: "DELETING", failed: "UNSTABLE"}
+)
+
+// computeKinds is every Compute collection that the fake serves, by name.
+var computeKinds = indexKinds([]kind{
+	{collection: "addresses", scopes: global | regional, statusField: "status", states: addressStates,
+		defaults: `{"addressType":"EXTERNAL","networkTier":"PREMIUM"}`},
+	{collection: "autoscalers", scopes: regional | zonal},
+	{collection: "backendServices", scopes: global | regional},
+	{collection: "disks", scopes: regional | zonal, statusField: "status", states: plainStates,
+		defaults: `{"sizeGb":"500","physicalBlockSizeBytes":"4096"}`},
+	{collection: "firewalls", scopes: global, defaults: `{"direction":"INGRESS","priority":1000}`},
+	{collection: "forwardingRules", scopes: global | regional},
+	{collection: "healthChecks", scopes: global | regional},
+	{collection: "httpHealthChecks", scopes: global},
+	{collection: "images", scopes: global, statusField: "status", states: imageStates},
+	{collection: "instanceGroupManagers", scopes: regional | zonal, states: groupStates, defaults: `{"targetSize":0}`},
+	{collection: "instanceGroups", scopes: regional | zonal},
+	{collection: "instanceTemplates", scopes: global | regional},
+	{collection: "instances", scopes: zonal, statusField: "status", states: instanceStates,
+		defaults: `{"metadata":{"kind":"compute#metadata"},"tags":{},"scheduling":{}}`},
+	{collection: "networks", scopes: global, defaults: `{"routingConfig":{"routingMode":"REGIONAL"}}`},
+	{collection: "routers", scopes: regional},
+	{collection: "routes", scopes: global},
+	{collection: "snapshots", scopes: global, statusField: "status", states: plainStates},
+	{collection: "subnetworks", scopes: regional, defaults: `{"purpose":"PRIVATE"}`},
+	{collection: "targetPools", scopes: regional},
+	{collection: "urlMaps", scopes: global | regional},
+})
+
+func indexKinds(kinds []kind) map[string]*kind {
+	index := map[string]*kind{}
+	for _, k := range kinds {
+		k.service = Compute
+		if k.states == (states{}) {
+			k.states = plainStates
+		}
+		index[k.collection] = &k
+	}
+	return index
+}
+
+func (k *kind) singular() string {
+	if k.collection == "addresses" {
+		return "address"
+	}
+	return strings.TrimSuffix(k.collection, "s")
+}

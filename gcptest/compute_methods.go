@@ -1,0 +1,129 @@
+package gcptest
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+)
+
+// routeComputeMethod routes a POST to a custom method of one resource.
+func routeComputeMethod(c *call, k *kind, id, verb string) {
+	var h handler
+	switch k.collection + "." + verb {
+	case k.collection + ".setLabels":
+		h = mutable(setLabels)
+	case "disks.resize":
+		h = mutable(resizeDisk)
+	case "instances.start", "instances.reset":
+		h = mutable(power("STAGING", "RUNNING"))
+	case "instances.stop":
+		h = mutable(power("STOPPING", "TERMINATED"))
+	case "instances.setMetadata":
+		h = mutable(setWhole("metadata"))
+	case "instances.setTags":
+		h = mutable(setWhole("tags"))
+	case "instances.setMachineType":
+		h = mutable(setFields("machineType"))
+	case "instanceGroupManagers.setInstanceTemplate":
+		h = mutable(setFields("instanceTemplate"))
+	case "instanceGroupManagers.setTargetPools":
+		h = mutable(setFields("targetPools"))
+	case "instanceGroupManagers.recreateInstances":
+		h = mutable(setFields())
+	case "instanceGroupManagers.resize":
+		h = mutable(resizeGroup)
+	case "instanceGroupManagers.listManagedInstances":
+		c.Class, h = Read, existing(listManagedInstances)
+	default:
+		return
+	}
+	c.target(k, id, verb, h)
+}
+
+func setLabels(s *Server, c *call, r *resource) reply {
+	if sent := c.doc.text("labelFingerprint"); sent != "" && sent != labelFingerprint(r) {
+		return fail(http.StatusPreconditionFailed, "conditionNotMet",
+			"Labels fingerprint either invalid or resource labels have changed")
+	}
+	return s.edit(c, r, func(d document) {
+		delete(d, "labels")
+		d.copyFrom(c.doc, "labels")
+	})
+}
+
+func setWhole(key string) func(*Server, *call, *resource) reply {
+	return func(s *Server, c *call, r *resource) reply {
+		return s.edit(c, r, func(d document) { d.set(key, c.doc) })
+	}
+}
+
+func setFields(keys ...string) func(*Server, *call, *resource) reply {
+	return func(s *Server, c *call, r *resource) reply {
+		return s.edit(c, r, func(d document) { d.copyFrom(c.doc, keys...) })
+	}
+}
+
+func power(during, rest string) func(*Server, *call, *resource) reply {
+	return func(s *Server, c *call, r *resource) reply {
+		return s.start(c, change{operationType: c.verb, target: r, during: during, rest: rest})
+	}
+}
+
+func resizeDisk(s *Server, c *call, r *resource) reply {
+	size, _ := field[json.Number](c.doc, "sizeGb").Int64()
+	if old, _ := field[json.Number](r.doc, "sizeGb").Int64(); size <= old {
+		return fail(http.StatusBadRequest, "invalid",
+			"Invalid value for field 'sizeGb': '%d'. New disk size must be larger than existing size '%d' GB.", size, old)
+	}
+	return s.edit(c, r, func(d document) { d.set("sizeGb", strconv.FormatInt(size, 10)) })
+}
+
+func resizeGroup(s *Server, c *call, r *resource) reply {
+	size, err := strconv.Atoi(c.query.Get("size"))
+	if err != nil || size < 0 {
+		return fail(http.StatusBadRequest, "invalid", "Invalid value for field 'size': '%s'.", c.query.Get("size"))
+	}
+	return s.edit(c, r, func(d document) { d.set("targetSize", size) })
+}
+
+func decorateGroup(c *call, r *resource, d document) {
+	stable, action := r.status() == groupStates.ready, "creating"
+	if stable {
+		action = "none"
+	}
+	d["status"] = fmt.Appendf(nil, `{"isStable":%[1]t,"versionTarget":{"isReached":%[1]t}}`, stable)
+	d["currentActions"] = fmt.Appendf(nil, `{%q:%d}`, action, field[int](d, "targetSize"))
+	d.set("instanceGroup", c.link(r.parent()+"/instanceGroups/"+path.Base(r.name)))
+}
+
+// maxGroupSize is Google's largest managed instance group.
+const maxGroupSize = 4000
+
+// listManagedInstances makes the members up: they are not in the instances collection.
+func listManagedInstances(_ *Server, c *call, r *resource) reply {
+	member := struct {
+		Name           string `json:"name"`
+		Instance       string `json:"instance"`
+		InstanceStatus string `json:"instanceStatus"`
+		CurrentAction  string `json:"currentAction"`
+	}{InstanceStatus: "RUNNING", CurrentAction: "NONE"}
+	if r.status() != groupStates.ready {
+		member.InstanceStatus, member.CurrentAction = "PROVISIONING", "CREATING"
+	}
+	zone, base := r.location, r.doc.text("baseInstanceName")
+	if zone == regionOf(zone) {
+		zone += "-a"
+	}
+	if base == "" {
+		base = c.id
+	}
+	var members []json.RawMessage
+	for i := range min(field[int](r.doc, "targetSize"), maxGroupSize) {
+		member.Name = fmt.Sprintf("%s-%04d", base, i)
+		member.Instance = c.link("projects/" + r.project + "/zones/" + zone + "/instances/" + member.Name)
+		members = append(members, encode(member))
+	}
+	return c.list("", "managedInstances", members, "")
+}

@@ -1,0 +1,307 @@
+package gcptest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+)
+
+const gkeVersion = "1.33.5-gke.1000000"
+
+var workloadMetadataModes = enum{"GCE_METADATA", "GKE_METADATA"}
+
+var clusterKind = &kind{
+	service: GKE, collection: "clusters", statusField: "status",
+	states: states{"PROVISIONING", "RUNNING", "RECONCILING", "STOPPING", "ERROR"},
+	enums: map[string]enum{
+		"status":                                 {"PROVISIONING", "RUNNING", "RECONCILING", "STOPPING", "ERROR", "DEGRADED"},
+		"releaseChannel.channel":                 {"RAPID", "REGULAR", "STABLE", "EXTENDED"},
+		"networkConfig.datapathProvider":         {"LEGACY_DATAPATH", "ADVANCED_DATAPATH"},
+		"nodeConfig.workloadMetadataConfig.mode": workloadMetadataModes,
+	},
+	// Terraform's provider reads legacyAbac and networkConfig without checking for them.
+	defaults: `{"legacyAbac":{},"networkConfig":{},"network":"default","endpoint":"203.0.113.1",
+		"currentMasterVersion":"` + gkeVersion + `","currentNodeVersion":"` + gkeVersion + `"}`,
+}
+
+var poolKind = &kind{
+	service: GKE, collection: "nodePools", statusField: "status",
+	states: states{"PROVISIONING", "RUNNING", "RECONCILING", "STOPPING", "ERROR"},
+	enums: map[string]enum{
+		"status":                             {"PROVISIONING", "RUNNING", "RUNNING_WITH_ERROR", "RECONCILING", "STOPPING", "ERROR"},
+		"autoscaling.locationPolicy":         {"BALANCED", "ANY"},
+		"upgradeSettings.strategy":           {"", "BLUE_GREEN", "SURGE"},
+		"config.workloadMetadataConfig.mode": workloadMetadataModes,
+	},
+	defaults: `{"version":"` + gkeVersion + `","config":{"machineType":"e2-medium"},"management":{}}`,
+}
+
+// A gkeSetter is a custom method that copies fields of its request to its resource.
+type gkeSetter struct {
+	verb string
+	// zonal is the method's last segment on a zones/ path.
+	zonal         string
+	operationType string
+	// from is the request's field, and to the resource's.
+	from, to string
+}
+
+var gkeSetters = map[*kind][]gkeSetter{
+	clusterKind: {
+		{"setResourceLabels", "resourceLabels", "SET_LABELS", "resourceLabels", "resourceLabels"},
+		{"setAddons", "addons", "UPDATE_CLUSTER", "addonsConfig", "addonsConfig"},
+		{"setLocations", "locations", "UPDATE_CLUSTER", "locations", "locations"},
+		{"setLogging", "logging", "UPDATE_CLUSTER", "loggingService", "loggingService"},
+		{"setMonitoring", "monitoring", "UPDATE_CLUSTER", "monitoringService", "monitoringService"},
+		{"setNetworkPolicy", "setNetworkPolicy", "SET_NETWORK_POLICY", "networkPolicy", "networkPolicy"},
+		{"setMaintenancePolicy", "setMaintenancePolicy", "SET_MAINTENANCE_POLICY", "maintenancePolicy", "maintenancePolicy"},
+		{"updateMaster", "master", "UPGRADE_MASTER", "masterVersion", "currentMasterVersion"},
+	},
+	poolKind: {
+		{"setSize", "setSize", "SET_NODE_POOL_SIZE", "nodeCount", "initialNodeCount"},
+		{"setAutoscaling", "autoscaling", "UPDATE_CLUSTER", "autoscaling", "autoscaling"},
+		{"setManagement", "setManagement", "SET_NODE_POOL_MANAGEMENT", "management", "management"},
+	},
+}
+
+// splitVerb makes a custom method after a colon a segment of its own.
+func splitVerb(p []string) []string {
+	last := len(p) - 1
+	return append(p[:last:last], strings.SplitN(p[last], ":", 2)...)
+}
+
+func routeGKE(c *call, p []string) {
+	if len(p) < 5 || p[2] != "zones" && p[2] != "locations" {
+		return
+	}
+	c.parent, p = "projects/"+c.Project+"/locations/"+c.Location, splitVerb(p[4:])
+	switch {
+	case p[0] == "operations" && c.is(http.MethodGet, p, 1):
+		c.listOperations("operations")
+	case p[0] == "operations" && c.is(http.MethodGet, p, 2):
+		c.poll(p[1], "get", getOperation)
+	case strings.EqualFold(p[0], "serverConfig") && c.is(http.MethodGet, p, 1):
+		c.Action, c.handle = "locations.getServerConfig", getServerConfig
+	case p[0] == "clusters" && len(p) > 2 && p[2] == "nodePools":
+		c.parent += "/clusters/" + p[1]
+		routeGKECollection(c, poolKind, p[2:])
+	case p[0] == "clusters":
+		routeGKECollection(c, clusterKind, p)
+	}
+}
+
+func routeGKECollection(c *call, k *kind, p []string) {
+	switch {
+	case c.is(http.MethodGet, p, 1):
+		c.target(k, "", "list", listGKE)
+	case c.is(http.MethodPost, p, 1):
+		c.target(k, c.doc.child(k.singular()).text("name"), "create", createGKE)
+	case c.is(http.MethodGet, p, 2):
+		c.target(k, p[1], "get", existing(getResource))
+	case c.is(http.MethodDelete, p, 2):
+		c.target(k, p[1], "delete", existing(deleteGKE))
+	case k == clusterKind && c.is(http.MethodPut, p, 2):
+		c.target(k, p[1], "update", existing(updateCluster))
+	case c.is(http.MethodPut, p, 2), k == poolKind && c.is(http.MethodPost, p, 3) && p[2] == "update":
+		c.target(k, p[1], "update", existing(updatePool))
+	case c.is(http.MethodPost, p, 3):
+		for _, m := range gkeSetters[k] {
+			if p[2] == m.verb || p[2] == m.zonal {
+				c.target(k, p[1], m.verb, existing(m.serve))
+			}
+		}
+	}
+}
+
+// startGKE starts a change unless the cluster already has one.
+func (s *Server) startGKE(c *call, ch change) reply {
+	ch.guard = ch.target
+	if ch.target.kind == poolKind {
+		if ch.guard = s.store.byName[c.parent]; ch.guard == nil {
+			return c.notFound(c.parent)
+		}
+	}
+	if op := ch.guard.busy; op != nil {
+		message := fmt.Sprintf("Cluster is running incompatible operation %s.", op.name)
+		return newError(http.StatusBadRequest, "global", "failedPrecondition", message).
+			with("FAILED_PRECONDITION", "container.googleapis.com", "CLUSTER_ALREADY_HAS_OPERATION", nil).reply()
+	}
+	return s.start(c, ch)
+}
+
+func createGKE(s *Server, c *call) reply {
+	if rep, ok := s.vacant(c); !ok {
+		return rep
+	}
+	doc := c.doc.child(c.kind.singular())
+	ch := change{effect: creates, operationType: "CREATE_NODE_POOL", target: s.newResource(c, doc)}
+	if c.kind == clusterKind {
+		if len(field[[]document](doc, "nodePools")) == 0 {
+			pool := document{"name": encode("default-pool")}
+			pool.copyFrom(doc, "initialNodeCount")
+			if config := doc["nodeConfig"]; config != nil {
+				pool["config"] = config
+			}
+			doc.set("nodePools", []document{pool})
+		}
+		if v := doc.text("initialClusterVersion"); strings.Contains(v, ".") {
+			doc.set("currentMasterVersion", v)
+			doc.set("currentNodeVersion", v)
+		}
+		ch.operationType = "CREATE_CLUSTER"
+		ch.begin = func(op *operation) { s.adoptPools(c, ch.target, op) }
+	}
+	return s.startGKE(c, ch)
+}
+
+// adoptPools makes resources of the pools that a cluster's document lists. The
+// creation is nil for a seeded cluster.
+func (s *Server) adoptPools(c *call, cluster *resource, creation *operation) {
+	for _, doc := range field[[]document](cluster.doc, "nodePools") {
+		if name := doc.text("name"); name != "" && !strings.Contains(name, "/") {
+			at := &call{Request: c.Request, parent: cluster.name}
+			at.target(poolKind, name, "", nil)
+			if doc["version"] == nil {
+				doc["version"] = cluster.doc["currentNodeVersion"]
+			}
+			pool := s.newResource(at, doc)
+			if creation != nil {
+				pool.unsettled = []*operation{creation}
+			} else {
+				pool.resting = cmp.Or(doc.text("status"), poolKind.states.ready)
+			}
+			s.store.put(pool)
+		}
+	}
+	delete(cluster.doc, "nodePools")
+}
+
+func deleteGKE(s *Server, c *call, r *resource) reply {
+	operationType := "DELETE_CLUSTER"
+	if r.kind == poolKind {
+		operationType = "DELETE_NODE_POOL"
+	}
+	return s.startGKE(c, change{effect: deletes, operationType: operationType, target: r})
+}
+
+func (m gkeSetter) serve(s *Server, c *call, r *resource) reply {
+	return s.startGKE(c, change{operationType: m.operationType, target: r, commit: func() {
+		delete(r.doc, m.to) // A client leaves out a zero, such as a size of none.
+		if v := c.doc[m.from]; v != nil {
+			r.doc[m.to] = v
+		}
+	}})
+}
+
+// updateCluster sets field x for each desiredX of the request.
+func updateCluster(s *Server, c *call, r *resource) reply {
+	update := c.doc.child("update")
+	if len(update) == 0 {
+		return fail(http.StatusBadRequest, "badRequest", "Must specify a field to update.")
+	}
+	ch := change{operationType: "UPDATE_CLUSTER", target: r}
+	var pool *resource
+	if update["desiredMasterVersion"] != nil {
+		ch.operationType = "UPGRADE_MASTER"
+	}
+	if update["desiredNodeVersion"] != nil {
+		name := r.name + "/nodePools/" + cmp.Or(update.text("desiredNodePoolId"), "default-pool")
+		if pool = s.store.byName[name]; pool == nil {
+			return c.notFound(name)
+		}
+		ch.operationType = "UPGRADE_NODES"
+	}
+	ch.commit = func() {
+		for key, v := range update {
+			switch name, _ := strings.CutPrefix(key, "desired"); name {
+			case key, "", "NodePoolId":
+			case "NodeVersion":
+				pool.doc["version"] = v
+				fallthrough
+			case "MasterVersion":
+				r.doc["current"+name] = v
+			default:
+				r.doc[strings.ToLower(name[:1])+name[1:]] = v
+			}
+		}
+	}
+	return s.startGKE(c, ch)
+}
+
+func updatePool(s *Server, c *call, r *resource) reply {
+	return s.startGKE(c, change{operationType: "UPGRADE_NODES", target: r, commit: func() {
+		if v := c.doc.text("nodeVersion"); v != "" && v != "-" {
+			r.doc.set("version", v)
+		}
+		r.doc.copyFrom(c.doc, "locations", "upgradeSettings")
+		config := r.doc.child("config")
+		config.copyFrom(c.doc, "imageType", "machineType", "diskType", "kubeletConfig", "linuxNodeConfig", "workloadMetadataConfig")
+		if size, err := field[json.Number](c.doc, "diskSizeGb").Int64(); err == nil {
+			config.set("diskSizeGb", size)
+		}
+		// These come wrapped, so that an empty one can be told from an absent one.
+		for key, inner := range map[string]string{"labels": "labels", "tags": "tags", "taints": "taints", "resourceLabels": "labels"} {
+			if c.doc[key] == nil {
+				continue
+			}
+			delete(config, key)
+			if v := c.doc.child(key)[inner]; v != nil {
+				config[key] = v
+			}
+		}
+		r.doc.set("config", config)
+	}})
+}
+
+func listGKE(s *Server, c *call) reply {
+	parent := c.parent
+	if c.kind == poolKind && s.store.byName[parent] == nil {
+		return c.notFound(parent)
+	}
+	if c.Location == "-" {
+		parent = "projects/" + c.Project
+	}
+	return c.list("", c.kind.collection, s.showAll(c, s.store.list(parent, c.kind)), "")
+}
+
+func getServerConfig(_ *Server, c *call) reply {
+	return c.ok(fmt.Appendf(nil, `{"defaultClusterVersion":%[1]q,"validMasterVersions":[%[1]q],"validNodeVersions":[%[1]q],`+
+		`"defaultImageType":"COS_CONTAINERD","validImageTypes":["COS_CONTAINERD"]}`, gkeVersion))
+}
+
+// gkeLink is the URL of a name. GKE spells a zone's with "zones", however it was asked.
+func (c *call) gkeLink(project, name string) string {
+	p := strings.Split(name, "/")
+	p[1] = project
+	if regionOf(p[3]) != p[3] {
+		p[2] = "zones"
+	}
+	return "https://container.googleapis.com/" + c.version + "/" + path.Join(p...)
+}
+
+func (s *Server) decorateGKE(c *call, r *resource, d document) {
+	d.set("selfLink", c.gkeLink(r.project, r.name))
+	if d["locations"] == nil {
+		zones := []string{r.location}
+		if regionOf(r.location) == r.location {
+			zones = slices.Clone(zoneSuffixes)
+			for i := range zones {
+				zones[i] = r.location + zones[i]
+			}
+		}
+		d.set("locations", zones)
+	}
+	if r.kind == poolKind {
+		delete(d, "createTime")
+		return
+	}
+	d.set("zone", r.location)
+	d.set("location", r.location)
+	if pools := s.store.list(r.name, poolKind); len(pools) > 0 {
+		d.set("nodePools", s.showAll(c, pools))
+	}
+}

@@ -1,0 +1,157 @@
+package gcptest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Resource is something that exists in the fake.
+type Resource struct {
+	// Name is its path, in one of these forms:
+	//
+	//	projects/P/zones/Z/disks/D               Compute, also under regions/R and global
+	//	projects/P/locations/L/clusters/C        GKE, also with /nodePools/N
+	//	projects/P/instances/I                   Cloud SQL
+	//	projects/P/locations/L/instances/I       Redis
+	Name string
+	// Status is its state in the API's words, such as "PROVISIONING". A Compute
+	// resource that shows none is CREATING, READY or DELETING, and an instance
+	// group manager is STABLE, UNSTABLE or DELETING.
+	Status string
+	// JSON is what a GET of it returns.
+	JSON json.RawMessage
+}
+
+// Operation is the truth about an operation, whatever its caller was told.
+type Operation struct {
+	// Name is the last segment of the operation's name.
+	Name string
+	// Request is what started it, without its Header and Status.
+	Request Request
+	// End is when it ended or will end, by time.Now.
+	End time.Time
+	// Done reports whether End has come.
+	Done bool
+	// Failure is why it failed or will fail, and nil for a success.
+	Failure *Failure
+}
+
+// Resource returns the resource with the given [Resource.Name], and whether it
+// exists. It does from the moment that its create is accepted until that fails
+// or a delete succeeds.
+func (s *Server) Resource(name string) (Resource, bool) {
+	s.lock()
+	defer s.mu.Unlock()
+	r := s.store.byName[name]
+	if r == nil {
+		return Resource{}, false
+	}
+	return s.export(r), true
+}
+
+// Resources returns all that exists, in order of name.
+func (s *Server) Resources() []Resource {
+	s.lock()
+	defer s.mu.Unlock()
+	var all []Resource
+	for _, name := range slices.Sorted(maps.Keys(s.store.byName)) {
+		all = append(all, s.export(s.store.byName[name]))
+	}
+	return all
+}
+
+func (s *Server) export(r *resource) Resource {
+	return Resource{r.name, r.status(), encode(s.show(&call{version: "v1"}, r))}
+}
+
+// Operations returns the operations that matching requests started, oldest
+// first. There is one for each time that a change was applied.
+func (s *Server) Operations(m Match) []Operation {
+	s.lock()
+	defer s.mu.Unlock()
+	var ops []Operation
+	for _, op := range s.ledger.all {
+		if !m.matches(&op.request) {
+			continue
+		}
+		o := Operation{Name: op.name, Request: op.request.clone(), End: op.end, Done: op.done}
+		o.Request.Applied = true
+		if f := op.outcome.Failure; f != nil {
+			o.Failure = new(*f)
+		}
+		ops = append(ops, o)
+	}
+	return ops
+}
+
+// Requests returns the matching requests, in order of arrival.
+func (s *Server) Requests(m Match) []Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var log []Request
+	for _, r := range s.log {
+		if m.matches(r) {
+			log = append(log, r.clone())
+		}
+	}
+	return log
+}
+
+func (r Request) clone() Request {
+	r.URL, r.Header = new(*r.URL), r.Header.Clone()
+	return r
+}
+
+// Seed makes a resource exist at once, with no request or operation, replacing
+// any of the same [Resource.Name]. The body is its JSON, as a create would send
+// it, and may be empty. The resource is healthy unless the body gives a status
+// or state. A cluster has only the pools that its body lists, and must be seeded
+// before any other pool of its own.
+func (s *Server) Seed(name, body string) error {
+	doc, err := parseDocument([]byte(cmp.Or(body, "{}")))
+	if err != nil {
+		return fmt.Errorf("gcptest: seeding %s: the body is not a JSON object: %w", name, err)
+	}
+	prefix := "/compute/v1/"
+	if parts := strings.Split(name, "/"); len(parts) > 2 && (parts[2] == "locations" || parts[2] == "instances") {
+		prefix = "/v1/"
+	}
+	c := parse(&http.Request{URL: &url.URL{Path: prefix + name}}, nil)
+	if c.kind == nil || c.verb != "get" || c.Resource != name {
+		return fmt.Errorf("gcptest: seeding %s: the fake has no such kind of resource; Resource.Name lists the forms", name)
+	}
+	c.Time = s.lock()
+	defer s.mu.Unlock()
+	if c.kind == poolKind && s.store.byName[c.parent] == nil {
+		return fmt.Errorf("gcptest: seeding %s: its cluster does not exist; seed that first", name)
+	}
+	if old := s.store.byName[name]; old != nil {
+		s.store.drop(old)
+	}
+	r := s.newResource(c, doc)
+	r.resting = cmp.Or(doc.text(r.kind.statusField), r.kind.states.ready)
+	s.store.put(r)
+	if r.kind == clusterKind {
+		s.adoptPools(c, r, nil)
+	}
+	return nil
+}
+
+// Remove makes a resource vanish at once, as if someone else had deleted it, and
+// reports whether it existed.
+func (s *Server) Remove(name string) bool {
+	s.lock()
+	defer s.mu.Unlock()
+	r := s.store.byName[name]
+	if r != nil {
+		s.store.drop(r)
+	}
+	return r != nil
+}

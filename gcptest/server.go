@@ -1,0 +1,195 @@
+// Package gcptest is a stateful fake of Google Cloud's REST APIs, for tests.
+//
+// It serves Compute Engine, GKE, Cloud SQL instances and Memorystore for Redis.
+// A change starts a long-running operation, as it does at Google, and a test
+// chooses how long that takes and how it ends ([Server.Plan]), what quota there
+// is ([Server.SetQuota]) and what goes wrong on the way ([Server.Inject]).
+// Afterwards it can ask what really happened ([Server.Resource],
+// [Server.Operations], [Server.Requests]).
+//
+// The fake starts no goroutine and takes time only from package time, so under
+// testing/synctest an operation of hours costs microseconds. It checks no
+// credentials.
+package gcptest
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// Forever is a length of time that no test outlasts.
+	Forever time.Duration = math.MaxInt64
+	// Immediately, as an [Outcome]'s Duration, makes the first answer the final one.
+	Immediately time.Duration = -1
+)
+
+// Server is a fake Google Cloud in which every project, region and zone exists
+// and starts empty. It is both an [http.RoundTripper] that answers from memory
+// and an [http.Handler].
+//
+// A request for a googleapis.com host goes to that host's API. Any other is
+// routed by its path alone, so one base URL serves every API.
+//
+// The zero value is ready to use, and needs no closing. Set the fields before
+// the first request. The methods may be called at any time, from any goroutine.
+type Server struct {
+	// Latency is the time that each request spends on the network, half of it
+	// in each direction.
+	Latency time.Duration
+	// ClockSkew is how far the server's clock is ahead of time.Now. It moves the
+	// Date header, timestamps in bodies and the edges of quota windows.
+	ClockSkew time.Duration
+	// DisableLog stops [Server.Requests] from recording, for benchmarks.
+	DisableLog bool
+	// Fallback answers requests for routes that the fake lacks, after faults
+	// and quotas have had their turn. Its answers are buffered. When it is nil,
+	// such requests get 404.
+	Fallback http.Handler
+
+	// turn is held while a request acts. It lets mu be released around a user's
+	// function, which may then inspect the server yet needs no lock of its own.
+	turn sync.Mutex
+	mu   sync.Mutex
+
+	store    store
+	ledger   ledger
+	agenda   agenda
+	plans    ruleList[*planRule]
+	faults   ruleList[*faultRule]
+	quotas   ruleList[*quotaRule]
+	caps     ruleList[*capRule]
+	projects map[string]string // project number to ID
+	log      []*Request
+	serial   uint64
+}
+
+// Client returns a client whose requests the fake answers from memory,
+// whatever their host.
+func (s *Server) Client() *http.Client {
+	return &http.Client{Transport: s}
+}
+
+// lock takes the state and brings it up to the present, which it returns.
+func (s *Server) lock() time.Time {
+	s.mu.Lock()
+	now := time.Now()
+	s.agenda.run(now)
+	return now
+}
+
+// unlocked runs a user's function. The caller holds turn and mu.
+func (s *Server) unlocked(f func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	f()
+}
+
+// exchange is the life of a request. It fails only when the caller has gone.
+func (s *Server) exchange(r *http.Request, body []byte) (reply, error) {
+	ctx := r.Context()
+	if err := sleep(ctx, s.Latency/2); err != nil {
+		return reply{}, err
+	}
+	rep, err := s.answer(r, body)
+	if err != nil {
+		return reply{}, err
+	}
+	return rep, sleep(ctx, s.Latency-s.Latency/2)
+}
+
+// answer is the part of an exchange that happens at the server.
+func (s *Server) answer(r *http.Request, body []byte) (reply, error) {
+	c := parse(r, body)
+	rep, fault := s.act(c)
+	if rep.later != nil {
+		var err error
+		if rep, err = rep.later(r.Context()); err != nil {
+			return reply{}, err
+		}
+	}
+	if fault != nil {
+		if err := sleep(r.Context(), fault.delay()); err != nil {
+			return reply{}, err
+		}
+		rep = fault.spoil(c, rep)
+	}
+	if c.logged != nil {
+		s.mu.Lock()
+		c.logged.Status = rep.status
+		s.mu.Unlock()
+	}
+	return rep, nil
+}
+
+// act does all that a request does to the state, in one step.
+func (s *Server) act(c *call) (reply, *Fault) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	c.Time = s.lock()
+	defer s.mu.Unlock()
+
+	s.resolve(c)
+	if !s.DisableLog {
+		entry := c.Request
+		entry.Header = entry.Header.Clone()
+		c.logged = &entry
+		s.log = append(s.log, c.logged)
+	}
+	fault := s.pickFault(c)
+	if fault != nil && !fault.After && (fault.Kind != CutBody || c.Class == Write) {
+		return reply{}, fault
+	}
+	if rep, refused := s.charge(c); refused {
+		return rep, fault
+	}
+	return s.dispatch(c), fault
+}
+
+func (s *Server) dispatch(c *call) reply {
+	switch {
+	case c.handle == nil:
+		return s.unrouted(c)
+	case c.malformed != nil:
+		return fail(http.StatusBadRequest, "parseError", "Invalid JSON payload received. %v", c.malformed)
+	case c.Service != Compute && c.query.Has("requestId"):
+		return fail(http.StatusBadRequest, "invalid", `Invalid JSON payload received. Unknown name "requestId": `+
+			`Cannot bind query parameter. Field 'requestId' could not be found in request message.`)
+	}
+	if op := s.ledger.byKey[c.dedupKey()]; op != nil && c.Class == Write {
+		return c.ok(s.showOperation(c, op))
+	}
+	return c.handle(s, c)
+}
+
+// stamp formats t as the server's clock shows it.
+func (s *Server) stamp(t time.Time) string {
+	return t.Add(s.ClockSkew).UTC().Format("2006-01-02T15:04:05.000Z")
+}
+
+func (s *Server) nextID() uint64 {
+	s.serial++
+	return 1e18 + s.serial
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if err := ctx.Err(); err != nil || d <= 0 {
+		return err
+	}
+	// With no timer pending, synctest reports a hang that nothing will end.
+	var elapsed <-chan time.Time
+	if d != Forever {
+		t := time.NewTimer(d)
+		defer t.Stop()
+		elapsed = t.C
+	}
+	select {
+	case <-elapsed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
