@@ -94,7 +94,11 @@ func (s *Server) exchange(r *http.Request, body []byte) (reply, error) {
 	if err := sleep(ctx, s.Latency/2); err != nil {
 		return reply{}, err
 	}
-	rep, err := s.answer(r, body)
+	answer := s.answer
+	if isBatch(r) {
+		answer = s.answerBatch
+	}
+	rep, err := answer(r, body)
 	if err != nil {
 		return reply{}, err
 	}
