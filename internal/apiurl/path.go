@@ -1,0 +1,134 @@
+package apiurl
+
+import "strings"
+
+// Next splits the first segment off a path. The rest keeps its leading slash.
+func Next(path string) (segment, rest string) {
+	path = strings.TrimPrefix(path, "/")
+	if i := strings.IndexByte(path, '/'); i >= 0 {
+		return path[:i], path[i:]
+	}
+	return path, ""
+}
+
+// TrimUpload removes the prefix that sets a media upload apart from its method's path.
+func TrimUpload(path string) string {
+	for _, prefix := range [...]string{"/upload/", "/resumable/upload/"} {
+		if strings.HasPrefix(path, prefix) {
+			return path[len(prefix)-1:]
+		}
+	}
+	return path
+}
+
+// Scope returns the project that a path names, and the zone, region or
+// location that follows it. Either may be empty.
+func Scope(path string) (project, location string) {
+	_, rest, ok := strings.Cut(path, "/projects/")
+	if !ok {
+		return "", ""
+	}
+	project, rest = Next(rest)
+	if rest == "" {
+		project = trimVerb(project)
+	}
+	if project == "-" || project == "_" {
+		project = ""
+	}
+	switch collection, rest := Next(rest); collection {
+	case "zones", "regions", "locations":
+		location, _ = Next(rest)
+		location, _, _ = strings.Cut(location, ":")
+	}
+	return project, location
+}
+
+// trimVerb cuts ":verb" from a project ID, which has a colon of its own when
+// it is scoped to a domain, as in "example.com:app".
+func trimVerb(project string) string {
+	i := strings.LastIndexByte(project, ':')
+	if i < 0 || strings.Contains(project[:i], ".") && !strings.Contains(project[:i], ":") {
+		return project
+	}
+	return project[:i]
+}
+
+// Region returns the region that a location counts toward, or "global".
+func Region(location string) string {
+	if location == "" || location == "-" {
+		return "global"
+	}
+	for i := 1; i < len(location); i++ {
+		if location[i] == '-' && isDigit(location[i-1]) {
+			return location[:i]
+		}
+	}
+	return location
+}
+
+// SplitVersion splits a path around its API version: "/sql/v1beta4/projects/p"
+// gives "/sql", "v1beta4" and "/projects/p". Without a version it returns two
+// empty strings and the path.
+func SplitVersion(path string) (before, version, after string) {
+	for rest := path; rest != ""; {
+		segment, tail := Next(rest)
+		if segment == "projects" {
+			break
+		}
+		if segment, _, _ = strings.Cut(segment, ":"); isVersion(segment) {
+			return path[:len(path)-len(rest)], segment, tail
+		}
+		rest = tail
+	}
+	return "", "", path
+}
+
+func isVersion(segment string) bool {
+	switch segment {
+	case "alpha", "beta", "preview":
+		return true
+	}
+	return len(segment) > 1 && segment[0] == 'v' && isDigit(segment[1])
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// Shape returns an escaped path with its IDs replaced by "*", so that all calls
+// of one method look alike. Collections and IDs alternate, but for a few words
+// that stand alone.
+func Shape(path string) string {
+	_, _, path = SplitVersion(TrimUpload(path))
+	var shape []string
+	for id := false; path != ""; {
+		var segment string
+		segment, path = Next(path)
+		if !id {
+			shape = append(shape, segment)
+			id = segment != "global" && segment != "aggregated" && segment != "admin"
+			continue
+		}
+		id = false
+		if i := strings.LastIndexByte(segment, ':'); i >= 0 && path == "" {
+			shape = append(shape, "*"+segment[i:])
+		} else {
+			shape = append(shape, "*")
+		}
+	}
+	return strings.Join(shape, "/")
+}
+
+// IsSafe reports whether a relative path that came from a body or a token stays
+// below the prefix that it is joined to, however a server decodes it.
+func IsSafe(path string) bool {
+	if len(path) > 2048 || strings.ContainsFunc(path, func(r rune) bool {
+		return r <= ' ' || r > '~' || strings.ContainsRune(`?#%\;`, r)
+	}) {
+		return false
+	}
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment == "" || segment == "." || segment == ".." {
+			return false
+		}
+	}
+	return true
+}

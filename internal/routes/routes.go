@@ -1,0 +1,90 @@
+// Package routes says what a response body cannot: which calls only read, which
+// start an operation, and which take a requestId. It answers from a table that
+// is generated from Google's discovery documents and loaded, one service at a
+// time, on first need.
+package routes
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+)
+
+//go:generate go run ./gen
+
+// A Route is what is known of a call's method. The zero Route is a mutation of
+// which nothing is known.
+type Route struct {
+	Name     string // such as "disks.insert", for a method that starts an operation
+	Listed   bool   // the table has this route for this very service
+	Read     bool   // changes nothing
+	LongPoll bool   // a read that hangs until an operation ends
+	Starts   bool   // starts an operation
+	Workload bool   // the operation runs the user's own job
+	BareName bool   // the operation's name need not say that it is one
+	Pass     bool   // the answer is never waited for
+	QueryKey bool   // a requestId in the query deduplicates it
+	BodyKey  bool   // a requestId in the body deduplicates it
+}
+
+// Method returns the HTTP method that Google acts on.
+func Method(req *http.Request) string {
+	switch req.Method {
+	case "":
+		return http.MethodGet
+	case http.MethodPost:
+		if override := req.Header["X-Http-Method-Override"]; len(override) > 0 {
+			return strings.ToUpper(override[0])
+		}
+	}
+	return req.Method
+}
+
+// Of returns the route of a request.
+func Of(req *http.Request) Route {
+	method := Method(req)
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions:
+		// Vertex AI restores a dataset version by GET.
+		return Route{Read: !strings.HasSuffix(req.URL.Path, ":restore"), Pass: true}
+	}
+	service, known := apiurl.Service(req.URL)
+	if !known {
+		service = anyService
+	}
+	path := apiurl.TrimUpload(req.URL.EscapedPath())
+	if route, ok := Find(service, method, path); ok {
+		return route
+	}
+	return guess(method, path)
+}
+
+// Find looks a route up in the table. The path is escaped.
+func Find(service, method, path string) (Route, bool) {
+	load, ok := services()[service]
+	if !ok {
+		return Route{}, false
+	}
+	return load().find(method, path)
+}
+
+// guess applies the conventions that hold in every API to a route that the table lacks.
+func guess(method, path string) Route {
+	if method != http.MethodPost {
+		return Route{}
+	}
+	if first, _ := apiurl.Next(path); first == "batch" {
+		return Route{Pass: true}
+	}
+	i := strings.LastIndexAny(path, "/:")
+	switch verb := path[i+1:]; {
+	case verb == "wait" && (path[max(i, 0)] == ':' || strings.Contains(path, "/operations/")):
+		// Only an operation's wait is sure to change nothing.
+		ofOperation := strings.Contains(path, "/operations/")
+		return Route{Read: ofOperation, LongPoll: ofOperation, Pass: true}
+	case verb == "getIamPolicy", verb == "testIamPermissions", verb == "fetchPredictOperation":
+		return Route{Read: true, Pass: true}
+	}
+	return Route{}
+}
