@@ -1,0 +1,61 @@
+// Package redact keeps credentials out of text that is logged, traced or
+// returned. Google echoes an API key in some errors, and net/http prints URLs.
+package redact
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+)
+
+const mask = "REDACTED"
+
+var credential = regexp.MustCompile(
+	`(\bapi_key:|[?&](?:\$|%24)?(?:key|access_token|oauth_token)=|\bBearer )[^\s&"',)]+|\bAIza[\w-]{20,}|\bya29\.[\w.-]+`)
+
+// Text masks whatever has the form of a Google credential, and the credentials
+// that the requests carry. A request may be nil.
+func Text(text string, requests ...*http.Request) string {
+	for _, req := range requests {
+		for _, secret := range secrets(req) {
+			// A very short value is no credential, and masking it would garble the text.
+			if len(secret) >= 6 {
+				text = strings.ReplaceAll(text, secret, mask)
+				text = strings.ReplaceAll(text, url.QueryEscape(secret), mask)
+			}
+		}
+	}
+	return credential.ReplaceAllString(text, "${1}"+mask)
+}
+
+func secrets(req *http.Request) []string {
+	if req == nil || req.URL == nil {
+		return nil
+	}
+	_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	found := []string{token, req.Header.Get("X-Goog-Api-Key")}
+	for _, name := range []string{"key", "$key", "access_token", "oauth_token"} {
+		value, _ := apiurl.Param(req.URL.RawQuery, name)
+		found = append(found, value)
+	}
+	return found
+}
+
+// Error returns err, or an error that wraps it and masks its text.
+func Error(err error, requests ...*http.Request) error {
+	if text := Text(err.Error(), requests...); text != err.Error() {
+		return &maskedError{text, err}
+	}
+	return err
+}
+
+type maskedError struct {
+	text string
+	err  error
+}
+
+func (e *maskedError) Error() string { return e.text }
+func (e *maskedError) Unwrap() error { return e.err }

@@ -1,0 +1,160 @@
+// Package wire holds the mechanics that opwatch and transport share: looking into
+// a body without taking it from the caller, sending one poll, and waiting.
+package wire
+
+import (
+	"compress/gzip"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// How much of a body is read at most.
+const (
+	MaxDocument = 32 << 20 // an operation
+	MaxError    = 1 << 20  // an error
+)
+
+// A Body is a response body whose start can be looked at. Its reader then gets
+// the very bytes that the server sent, and the very error that ended them.
+type Body struct {
+	source   io.ReadCloser
+	closing  sync.Once
+	raw      []byte // read ahead
+	rawEnd   error  // what the source ended with
+	served   int
+	zipped   bool
+	unzipper io.Reader
+	text     []byte // raw, unzipped
+	textEnd  error
+}
+
+// Capture makes the response's body a Body, unless it is one, and returns it.
+// The body must not have been read from.
+func Capture(resp *http.Response) *Body {
+	if b, ok := resp.Body.(*Body); ok {
+		return b
+	}
+	b := &Body{source: resp.Body, zipped: strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip")}
+	if b.source == nil {
+		b.source = http.NoBody
+	}
+	// The spare byte lets the read that finds the end fit too.
+	size := int64(1024)
+	if 0 < resp.ContentLength && resp.ContentLength < 64<<10 {
+		size = resp.ContentLength + 1
+	}
+	b.raw = make([]byte, 0, size)
+	resp.Body = b
+	return b
+}
+
+// Bytes returns what has been read ahead, unzipped.
+func (b *Body) Bytes() []byte {
+	if b.zipped {
+		return b.text
+	}
+	return b.raw
+}
+
+// End returns nil while more may come, io.EOF after the whole body, and
+// otherwise the error that cut it.
+func (b *Body) End() error {
+	if b.zipped {
+		return b.textEnd
+	}
+	return b.rawEnd
+}
+
+// Whole reports whether all of the body has been read ahead.
+func (b *Body) Whole() bool { return b.End() == io.EOF } //nolint:errorlint // A wrapped EOF is a cut.
+
+// Cut returns the error that ended the body early, if any.
+func (b *Body) Cut() error {
+	if b.Whole() {
+		return nil
+	}
+	return b.End()
+}
+
+// Fill reads ahead until the body ends or more than limit bytes are held.
+func (b *Body) Fill(limit int) {
+	for b.End() == nil && len(b.Bytes()) <= limit {
+		b.More()
+	}
+}
+
+// More reads ahead once, and blocks only until something arrives.
+func (b *Body) More() {
+	switch {
+	case b.End() != nil:
+	case !b.zipped:
+		b.moreRaw()
+	case b.unzipper == nil:
+		b.unzipper, b.textEnd = gzip.NewReader(&rawReader{body: b})
+	default:
+		b.text, b.textEnd = readMore(b.unzipper, b.text)
+	}
+}
+
+func (b *Body) moreRaw() {
+	if b.raw, b.rawEnd = readMore(b.source, b.raw); b.rawEnd != nil {
+		_ = b.Close() // frees the connection; the bytes are all here
+	}
+}
+
+func readMore(r io.Reader, buf []byte) ([]byte, error) {
+	if len(buf) == cap(buf) {
+		buf = slices.Grow(buf, max(len(buf), 1024))
+	}
+	for range 100 {
+		if n, err := r.Read(buf[len(buf):cap(buf)]); n > 0 || err != nil {
+			return buf[:len(buf)+n], err
+		}
+	}
+	return buf, io.ErrNoProgress
+}
+
+// Read serves what was read ahead, and then the rest.
+func (b *Body) Read(p []byte) (int, error) {
+	if b.served < len(b.raw) {
+		n := copy(p, b.raw[b.served:])
+		b.served += n
+		return n, nil
+	}
+	if b.rawEnd != nil {
+		return 0, b.rawEnd
+	}
+	return b.source.Read(p)
+}
+
+// Close closes the source, once.
+func (b *Body) Close() (err error) {
+	b.closing.Do(func() { err = b.source.Close() })
+	return err
+}
+
+// A rawReader feeds the unzipper and keeps what it reads for the caller.
+type rawReader struct {
+	body *Body
+	at   int
+}
+
+func (r *rawReader) Read(p []byte) (int, error) {
+	b := r.body
+	if r.at == len(b.raw) && b.rawEnd == nil {
+		if r.at > MaxDocument {
+			return 0, errors.New("the gzip body is over 32 MiB")
+		}
+		b.moreRaw()
+	}
+	if r.at == len(b.raw) {
+		return 0, b.rawEnd
+	}
+	n := copy(p, b.raw[r.at:])
+	r.at += n
+	return n, nil
+}

@@ -1,0 +1,171 @@
+package opwatch
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+)
+
+var compute = &dialect{
+	name:    "compute",
+	matches: hasKind("compute#operation"),
+	read:    readCompute,
+	locate:  locateCompute,
+	longPoll: func(op *Operation) (query, bool) {
+		// Operations of an organization or a folder have no wait. Nor have
+		// Deployment Manager's, which may claim Compute's kind.
+		ok := strings.HasPrefix(op.address.path, op.address.prefix+"/projects/") && op.Service != "deploymentmanager"
+		return query{method: http.MethodPost, path: op.address.path + "/wait"}, ok
+	},
+}
+
+// deploymentManager, and the retired Replica Pool Updater, write Compute's operations.
+var deploymentManager = &dialect{
+	name:    "deploymentmanager",
+	matches: hasKind("deploymentmanager#operation", "replicapoolupdater#operation"),
+	read:    readCompute,
+	locate:  locateCompute,
+}
+
+var computeStatuses = map[string]string{"35394935": "PENDING", "121282975": "RUNNING", "2104194": "DONE"}
+
+var computeScopes = []string{
+	"projects/*/zones/*", "projects/*/regions/*", "projects/*/global", "locations/global",
+	"folders/*/global", "folders/*/zones/*", "organizations/*/zones/*",
+}
+
+func readCompute(doc jsonscan.Object, op *Operation) bool {
+	op.Name, op.Type, op.Target = doc.Text("name"), doc.Text("operationType"), below(doc.Text("targetLink"))
+	op.Status, op.Detail = enum(doc.Text("status"), computeStatuses), doc.Text("statusMessage")
+	op.Done = op.Status == "DONE"
+	if progress := doc.Text("progress"); progress != "" {
+		op.Progress, _ = strconv.Atoi(progress)
+	}
+	op.Warnings = problems(doc.Raw("warnings"))
+	if op.Done {
+		readErrorList(doc, op)
+		if code := doc.Text("httpErrorStatusCode"); code != "" {
+			op.httpStatus, _ = strconv.Atoi(code)
+		}
+		if op.httpStatus >= http.StatusBadRequest && len(op.Errors) == 0 {
+			op.fail("", fmt.Sprintf("HTTP %d %s", op.httpStatus, doc.Text("httpErrorMessage")))
+		}
+		readPartialResults(doc, op)
+	}
+	return op.Status != ""
+}
+
+// problems decodes a list of codes and messages, as far as it has that form.
+func problems(list []byte) (found []Problem) {
+	if list != nil {
+		_ = json.Unmarshal(list, &found)
+	}
+	return found
+}
+
+// readErrorList reads error.errors. An error of any other form is a failure too.
+func readErrorList(doc jsonscan.Object, op *Operation) {
+	raw := doc.Raw("error")
+	if raw == nil {
+		return
+	}
+	failure, state := jsonscan.Scan(raw)
+	op.Errors = problems(failure.Raw("errors"))
+	if len(op.Errors) > 0 {
+		return
+	}
+	for _, m := range failure {
+		if key := string(m.Key); key != "kind" && (key != "errors" || !bytes.HasPrefix(m.Value, []byte("["))) {
+			state = jsonscan.Invalid
+		}
+	}
+	if state != jsonscan.Complete {
+		op.fail("", string(raw))
+	}
+}
+
+// readPartialResults warns of the failures that Compute reports outside "error".
+func readPartialResults(doc jsonscan.Object, op *Operation) {
+	if raw := doc.Raw("instancesBulkInsertOperationMetadata"); raw != nil {
+		var bulk struct {
+			PerLocationStatus map[string]struct{ FailedToCreateVMCount, CreatedVMCount int }
+		}
+		_ = json.Unmarshal(raw, &bulk)
+		for _, zone := range slices.Sorted(maps.Keys(bulk.PerLocationStatus)) {
+			if s := bulk.PerLocationStatus[zone]; s.FailedToCreateVMCount > 0 {
+				op.warn(partialResult, fmt.Sprintf("%s: %d VMs were created and %d were not", zone, s.CreatedVMCount, s.FailedToCreateVMCount))
+			}
+		}
+	}
+	if raw := doc.Raw("setCommonInstanceMetadataOperationMetadata"); raw != nil {
+		var spread struct {
+			PerLocationOperations map[string]struct{ Error *struct{ Message string } }
+		}
+		_ = json.Unmarshal(raw, &spread)
+		for _, zone := range slices.Sorted(maps.Keys(spread.PerLocationOperations)) {
+			if e := spread.PerLocationOperations[zone].Error; e != nil {
+				op.warn(partialResult, zone+": "+e.Message)
+			}
+		}
+	}
+}
+
+// partialResult is the code of a warning that part of the work was not done.
+const partialResult = "PARTIAL_RESULT"
+
+// locateCompute trusts the selfLink's scope first, since the call's path may
+// have none, as with setCommonInstanceMetadata.
+func locateCompute(doc jsonscan.Object, op *Operation, call *url.URL) address {
+	prefix := callPrefix(call, "projects")
+	path := operationIn(op.Name, []string{selfScope(doc)}, computeScopes...)
+	if path == "" {
+		project, location := apiurl.Scope(call.Path)
+		scope := "global"
+		if zone := doc.Text("zone"); zone != "" {
+			scope = "zones/" + lastSegment(zone)
+		} else if region := doc.Text("region"); region != "" {
+			scope = "regions/" + lastSegment(region)
+		} else if location != "" && apiurl.Region(location) != location {
+			scope = "zones/" + location
+		} else if location != "" {
+			scope = "regions/" + location
+		}
+		path = operationIn(op.Name, []string{"projects/" + project + "/" + scope}, computeScopes...)
+	}
+	found := at(prefix, path)
+	if strings.HasPrefix(path, "locations/") {
+		found.params = only(call.RawQuery, "parentId")
+	}
+	return found
+}
+
+// InstanceGroupReadiness waits until a managed instance group is stable, and has
+// reached its target version. Compute calls a resize done once it is scheduled,
+// and a group whose instances cannot start stays unstable for ever.
+func InstanceGroupReadiness() Readiness {
+	return Readiness{
+		Applies: func(op Operation) bool {
+			return fits(op.Target, "projects/*/*/*/instanceGroupManagers/*")
+		},
+		Check: func(resource []byte) (string, Health) {
+			doc, _ := jsonscan.Scan(resource)
+			status := doc.Object("status")
+			if status.Text("isStable") != "true" {
+				return "UNSTABLE", Pending
+			}
+			if target := status.Object("versionTarget"); target != nil && target.Text("isReached") != "true" {
+				return "UPDATING", Pending
+			}
+			return "STABLE", Ready
+		},
+	}
+}

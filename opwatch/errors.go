@@ -1,0 +1,98 @@
+package opwatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// maxListed bounds the problems in an error's text. A bulk operation can have thousands.
+const maxListed = 5
+
+// A FailedError says that an operation ended in failure. It may have left its
+// target behind, whole or in part.
+type FailedError struct {
+	Operation Operation
+}
+
+func (e *FailedError) Error() string {
+	problems := e.Operation.Errors
+	var reasons []string
+	for _, p := range problems[:min(len(problems), maxListed)] {
+		reasons = append(reasons, p.String())
+	}
+	if more := len(problems) - maxListed; more > 0 {
+		reasons = append(reasons, fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("%v failed: %s", e.Operation, strings.Join(reasons, "; "))
+}
+
+// An UnknownError says that Google accepted a change, and that its outcome could
+// not be learned. The change may yet happen, so do not simply repeat the call:
+// pass Operation.Token() to [Watcher.Resume], or look at the target.
+//
+// It does not unwrap to its cause, since callers take a 404 for "already gone"
+// and a timeout for "send it again". It matches [context.Canceled] if the wait
+// was canceled.
+type UnknownError struct {
+	// Operation is as it was last seen.
+	Operation Operation
+	// Cause matches [context.DeadlineExceeded] if time ran out.
+	Cause error
+}
+
+func (e *UnknownError) Error() string {
+	next := "check the target before repeating the call"
+	if e.Operation.address.path != "" {
+		next = "resume with its token instead of repeating the call"
+	}
+	return fmt.Sprintf("the change was accepted, but the outcome of %v is unknown (%v); %s", e.Operation, e.Cause, next)
+}
+
+// Is reports whether target is [context.Canceled] and the wait was canceled.
+func (e *UnknownError) Is(target error) bool { return isCanceled(e.Cause, target) }
+
+// A NotReadyError says that an operation succeeded, but that its target did not
+// become ready. Operation.Target names it, and Operation.TargetState gives its
+// state. Like an [UnknownError], it does not unwrap to its cause.
+type NotReadyError struct {
+	Operation Operation
+	// Cause matches [context.DeadlineExceeded] if time ran out.
+	Cause error
+}
+
+func (e *NotReadyError) Error() string {
+	op := e.Operation
+	state := "its state is " + op.TargetState
+	if op.TargetState == "" {
+		state = "its state is unknown"
+	}
+	return fmt.Sprintf("operation %s succeeded, but %s is not ready: %s (%v); inspect it instead of repeating the call",
+		tidy(op.Name), tidy(op.Target), state, e.Cause)
+}
+
+// Is reports whether target is [context.Canceled] and the wait was canceled.
+func (e *NotReadyError) Is(target error) bool { return isCanceled(e.Cause, target) }
+
+func isCanceled(cause, target error) bool {
+	return target == context.Canceled && errors.Is(cause, target)
+}
+
+// An expiredError is the cause when time runs out. Its text avoids the words of
+// context.DeadlineExceeded, which some callers look for in order to resend.
+type expiredError struct {
+	waited   time.Duration
+	lastPoll error // if it failed
+}
+
+func (e *expiredError) Error() string {
+	text := fmt.Sprintf("time ran out after %v", e.waited.Round(100*time.Millisecond))
+	if e.lastPoll != nil {
+		text += "; last poll: " + e.lastPoll.Error()
+	}
+	return text
+}
+
+func (e *expiredError) Is(target error) bool { return target == context.DeadlineExceeded }

@@ -1,0 +1,115 @@
+package opwatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// maxLongPollFailures is how many long polls in a row may fail before only GETs are used.
+const maxLongPollFailures = 3
+
+var errNoOperation = errors.New("the link does not lead to an operation")
+
+// awaitEnd polls until the operation is done, or returns why it cannot.
+func (f *follower) awaitEnd(ctx context.Context) error {
+	ctx, cancel := context.WithDeadline(ctx, f.limit)
+	defer cancel()
+
+	if _, long := f.longPoll(); !long && !f.resumed {
+		if err := f.pause(ctx, f.start, f.start); err != nil {
+			return err
+		}
+	}
+	longFailures, tryLong := 0, !f.resumed
+	for ctx.Err() == nil {
+		q, long := f.longPoll()
+		if !long || !tryLong || longFailures >= maxLongPollFailures {
+			q = f.get()
+		}
+		sent, first := time.Now(), f.resumed
+		failure := f.refresh(ctx, q)
+		switch {
+		case f.op.Done:
+			return f.note(ctx, nil)
+		case failure != nil && errors.Is(failure.err, errNoOperation):
+			return failure.err
+		case q.long && failure != nil:
+			// A GET may work where the long poll does not: it needs no open
+			// connection, and can have a quota of its own.
+			if longFailures, tryLong = longFailures+1, false; failure.lasting {
+				longFailures = maxLongPollFailures
+				continue
+			}
+		case q.long:
+			longFailures = 0
+		case failure != nil && f.isValidationOnly(failure):
+			return nil
+		default:
+			tryLong = failure == nil
+		}
+		if err := f.note(ctx, failure); err != nil {
+			return err
+		}
+		if _, long := f.longPoll(); first && long && failure == nil {
+			continue
+		}
+		if err := f.pause(ctx, f.start, sent); err != nil {
+			return err
+		}
+	}
+	return f.stopped(ctx)
+}
+
+func (f *follower) get() query {
+	if d := f.op.dialect; d != nil && d.get != nil {
+		return d.get(&f.op)
+	}
+	return query{method: http.MethodGet, path: f.op.address.path}
+}
+
+func (f *follower) longPoll() (query, bool) {
+	d := f.op.dialect
+	if d == nil || d.longPoll == nil {
+		return query{}, false
+	}
+	q, ok := d.longPoll(&f.op)
+	q.long = true
+	return q, ok
+}
+
+// isValidationOnly reports whether the operation is the unpollable answer that
+// older APIs give to a dry run. Nothing is changing, so there is nothing to await.
+func (f *follower) isValidationOnly(failure *pollError) bool {
+	return (failure.status == http.StatusNotFound || failure.status == http.StatusBadRequest) && f.op.origin.isDryRun()
+}
+
+// refresh polls once and takes in what the answer says.
+func (f *follower) refresh(ctx context.Context, q query) *pollError {
+	got, failure := f.ask(ctx, q)
+	if failure != nil {
+		return failure
+	}
+	op := f.op
+	d := op.dialect
+	if d == nil { // a link does not say
+		found, ok := parseAny(got.body, slices.Concat(dialects, namedDialects))
+		if found.Body = got.body; !ok && !f.watcher.readCustom(&found) {
+			return &pollError{err: errNoOperation}
+		}
+		d = found.dialect
+	}
+	next := Operation{Body: got.body}
+	if !d.read(got.doc, &next) || next.Name != "" && op.Name != "" && lastSegment(next.Name) != lastSegment(op.Name) {
+		return &pollError{err: errors.New("the answer is not this operation"), lasting: true}
+	}
+	next.dialect, next.origin, next.address = d, op.origin, op.address
+	next.Service, next.Project, next.Location = op.Service, op.Project, op.Location
+	next.Name, next.Type, next.Target = cmp.Or(next.Name, op.Name), cmp.Or(next.Type, op.Type), cmp.Or(next.Target, op.Target)
+	next.clean(op.origin.call, got.sent)
+	f.report(next)
+	return nil
+}

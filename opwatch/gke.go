@@ -1,0 +1,147 @@
+package opwatch
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+)
+
+var gke = &dialect{
+	name: "container",
+	// GKE's operations have no kind.
+	matches: func(doc jsonscan.Object) bool {
+		if doc.Raw("kind") != nil || doc.Raw("status") == nil {
+			return false
+		}
+		name := doc.Text("name")
+		if name != "" && strings.HasSuffix(doc.Text("selfLink"), "/operations/"+name) {
+			return true
+		}
+		return doc.Raw("operationType") != nil &&
+			(strings.HasPrefix(name, "operation-") || strings.Contains(doc.Text("targetLink"), "/clusters/"))
+	},
+	read: readGKE,
+	locate: func(doc jsonscan.Object, op *Operation, call *url.URL) address {
+		project, location := apiurl.Scope(call.Path)
+		location = cmp.Or(doc.Text("location"), doc.Text("zone"), location)
+		scopes := []string{selfScope(doc), "projects/" + project + "/locations/" + location}
+		return at(callPrefix(call, "projects"), operationIn(op.Name, scopes, "projects/*/zones/*", "projects/*/locations/*"))
+	},
+}
+
+// The cloud.google.com/go clients ask for enums as numbers.
+var (
+	gkeStatuses = map[string]string{"1": "PENDING", "2": "RUNNING", "3": "DONE", "4": "ABORTING"}
+	gkeTypes    = map[string]string{
+		"1": "CREATE_CLUSTER", "2": "DELETE_CLUSTER", "3": "UPGRADE_MASTER", "4": "UPGRADE_NODES",
+		"5": "REPAIR_CLUSTER", "6": "UPDATE_CLUSTER", "7": "CREATE_NODE_POOL", "8": "DELETE_NODE_POOL",
+		"9": "SET_NODE_POOL_MANAGEMENT", "10": "AUTO_REPAIR_NODES", "11": "AUTO_UPGRADE_NODES", "12": "SET_LABELS",
+		"13": "SET_MASTER_AUTH", "14": "SET_NODE_POOL_SIZE", "15": "SET_NETWORK_POLICY",
+		"16": "SET_MAINTENANCE_POLICY", "18": "RESIZE_CLUSTER", "19": "FLEET_FEATURE_UPGRADE",
+	}
+	clusterStates = map[string]string{
+		"1": "PROVISIONING", "2": "RUNNING", "3": "RECONCILING", "4": "STOPPING", "5": "ERROR", "6": "DEGRADED",
+	}
+	poolStates = map[string]string{
+		"1": "PROVISIONING", "2": "RUNNING", "3": "RUNNING_WITH_ERROR", "4": "RECONCILING", "5": "STOPPING", "6": "ERROR",
+	}
+)
+
+func readGKE(doc jsonscan.Object, op *Operation) bool {
+	op.Name, op.Type, op.Target = doc.Text("name"), enum(doc.Text("operationType"), gkeTypes), below(doc.Text("targetLink"))
+	op.Status, op.Detail = enum(doc.Text("status"), gkeStatuses), doc.Text("detail")
+	op.Done = op.Status == "DONE"
+	op.Progress = gkeProgress(doc.Object("progress").Raw("metrics"))
+	if !op.Done {
+		return op.Status != ""
+	}
+	readStatus(doc.Raw("error"), op)
+	// A failure may show in nothing but these older fields.
+	if message := doc.Text("statusMessage"); message != "" {
+		op.fail("", message)
+	}
+	for _, key := range []string{"clusterConditions", "nodepoolConditions"} {
+		var conditions []json.RawMessage
+		_ = json.Unmarshal(doc.Raw(key), &conditions)
+		for _, raw := range conditions {
+			readCondition(raw, op)
+		}
+	}
+	return true
+}
+
+func readCondition(raw []byte, op *Operation) {
+	condition, _ := jsonscan.Scan(raw)
+	message, canonical := condition.Text("message"), enum(condition.Text("canonicalCode"), grpcNames)
+	code := condition.Text("code")
+	if code == "" || code == "UNKNOWN" || strings.Trim(code, "0123456789") == "" {
+		code = canonical
+	}
+	if canonical == "OK" {
+		op.warn(code, message)
+		return
+	}
+	for i, p := range op.Errors {
+		// A condition usually repeats the error, and may have a sharper code.
+		if strings.Contains(p.Message, message) {
+			if p.Code == "" {
+				op.Errors[i].Code = code
+			} else if code != "" && code != p.Code {
+				op.fail(code, "")
+			}
+			return
+		}
+	}
+	op.fail(code, message)
+}
+
+// gkeProgress reads a pair of metrics such as NODES_DONE and NODES_TOTAL.
+func gkeProgress(raw []byte) int {
+	var metrics []struct {
+		Name     string
+		IntValue json.Number
+	}
+	_ = json.Unmarshal(raw, &metrics)
+	values := make(map[string]float64, len(metrics))
+	for _, m := range metrics {
+		values[m.Name], _ = m.IntValue.Float64()
+	}
+	for _, m := range metrics {
+		if name, ok := strings.CutSuffix(m.Name, "_TOTAL"); ok && values[m.Name] > 0 {
+			return int(min(100*max(values[name], values[name+"_DONE"], 0)/values[m.Name], 100))
+		}
+	}
+	return 0
+}
+
+// gkeReadiness is on by default, since GKE can call a create done while the
+// cluster or pool is still PROVISIONING.
+var gkeReadiness = []Readiness{
+	gkeCreated("projects/*/*/*/clusters/*", clusterStates),
+	gkeCreated("projects/*/*/*/clusters/*/nodePools/*", poolStates),
+}
+
+func gkeCreated(pattern string, states map[string]string) Readiness {
+	return Readiness{
+		Applies: func(op Operation) bool {
+			return op.dialect == gke && (op.Type == "CREATE_CLUSTER" || op.Type == "CREATE_NODE_POOL") && fits(op.Target, pattern)
+		},
+		Check: func(resource []byte) (string, Health) {
+			doc, _ := jsonscan.Scan(resource)
+			switch state := enum(doc.Text("status"), states); state {
+			case "PROVISIONING":
+				return state, Pending
+			case "ERROR", "STOPPING":
+				return state, Broken
+			case "DEGRADED", "RUNNING_WITH_ERROR":
+				return state, Degraded
+			default:
+				return state, Ready
+			}
+		},
+	}
+}

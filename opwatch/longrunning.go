@@ -1,0 +1,147 @@
+package opwatch
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/routes"
+)
+
+var longrunning = &dialect{
+	name: "longrunning",
+	// Many resources have a name and metadata, or a "done". None has only these keys.
+	matches: func(doc jsonscan.Object) bool {
+		return hasOnly(doc, longrunningKeys) && (doc.Raw("done") != nil || namesOperation(doc.Text("name")))
+	},
+	read:     readLongrunning,
+	locate:   locateLongrunning,
+	longPoll: waitLongrunning,
+}
+
+// vertexPrediction is the operation of predictLongRunning, which is polled by POST.
+var vertexPrediction = &dialect{
+	name:    "vertex-prediction",
+	matches: func(jsonscan.Object) bool { return false },
+	read:    readLongrunning,
+	locate:  locateLongrunning,
+	get: func(op *Operation) query {
+		path := op.address.path
+		body, _ := json.Marshal(struct {
+			Name string `json:"operationName"`
+		}{op.Name})
+		model := path[:max(strings.LastIndex(path, "/operations/"), 1)]
+		return query{method: http.MethodPost, path: model + ":fetchPredictOperation", body: string(body)}
+	},
+}
+
+var longrunningKeys = []string{"name", "metadata", "done", "error", "response"}
+
+func hasOnly(doc jsonscan.Object, keys []string) bool {
+	return !slices.ContainsFunc(doc, func(m jsonscan.Member) bool { return !slices.Contains(keys, string(m.Key)) })
+}
+
+func namesOperation(name string) bool {
+	return strings.HasPrefix(name, "operations/") || strings.HasPrefix(name, "transferOperations/") ||
+		strings.Contains(name, "/operations/")
+}
+
+func readLongrunning(doc jsonscan.Object, op *Operation) bool {
+	metadata := doc.Object("metadata")
+	op.Name, op.Detail = doc.Text("name"), cmp.Or(metadata.Text("statusMessage"), metadata.Text("statusDetail"))
+	op.Type = cmp.Or(metadata.Text("verb"), metadata.Text("operationType"))
+	op.Target = cmp.Or(metadata.Text("target"), doc.Object("response").Text("name"))
+	op.Progress, _ = strconv.Atoi(cmp.Or(metadata.Text("progressPercent"), metadata.Text("progressPercentage"),
+		metadata.Object("progress").Text("progressPercent"), "0"))
+	// Only "done" ends the wait: Firestore sends a response before it.
+	op.Done, op.Status = doc.Text("done") == "true", "RUNNING"
+	if op.Done {
+		op.Status = "DONE"
+		readStatus(doc.Raw("error"), op)
+		readMetadataWarnings(metadata, op)
+	}
+	return op.Name != "" || doc.Raw("done") != nil
+}
+
+// readMetadataWarnings reads the keys that several APIs use for warnings and partial failures.
+func readMetadataWarnings(metadata jsonscan.Object, op *Operation) {
+	for _, key := range []string{"warnings", "warning"} {
+		var warnings []string
+		_ = json.Unmarshal(metadata.Raw(key), &warnings)
+		for _, w := range warnings {
+			if w != "" {
+				op.warn("", w)
+			}
+		}
+	}
+	for _, p := range problems(metadata.Raw("partialFailures")) {
+		op.warn(partialResult, p.Message)
+	}
+	if count := metadata.Text("failureCount"); count != "" && count != "0" {
+		op.warn(partialResult, count+" items failed")
+	}
+}
+
+// polledAtV1 lists the versions whose operations have a getter only in v1.
+var polledAtV1 = map[string][]string{
+	"cloudasset":           {"v1p4beta1"},
+	"cloudresourcemanager": {"v2", "v2beta1"},
+	"cloudshell":           {"v1alpha1"},
+	"colaboratory":         {"v1beta"},
+	"datastore":            {"v1beta1"},
+	"firestore":            {"v1beta1", "v1beta2"},
+	"metastore":            {"v2", "v2alpha", "v2beta"},
+	"remotebuildexecution": {"v2"},
+	"videointelligence":    {"v1beta2", "v1p1beta1", "v1p2beta1", "v1p3beta1"},
+	"vision":               {"v1p1beta1", "v1p2beta1"},
+}
+
+// polledUnder lists the services whose getter puts a segment before the name.
+var polledUnder = map[string]string{
+	"drive":             "operations/",
+	"pubsublite":        "admin/",
+	"speech":            "operations/",
+	"streetviewpublish": "photoSequence/",
+}
+
+func locateLongrunning(_ jsonscan.Object, op *Operation, call *url.URL) address {
+	root, _ := apiurl.Next(op.Name)
+	prefix := callPrefix(call, root)
+	if version := lastSegment(prefix); slices.Contains(polledAtV1[op.Service], version) {
+		prefix = strings.TrimSuffix(prefix, version) + "v1"
+	}
+	under := polledUnder[op.Service]
+	if under == "" && !strings.Contains(op.Name, "/") {
+		under = "operations/"
+	}
+	return at(prefix, under+strings.TrimPrefix(op.Name, under))
+}
+
+// waitForms says how each API with a :wait takes its timeout.
+var waitForms = map[string]query{
+	"aiplatform":              {method: http.MethodPost, params: "timeout=60s"},
+	"ondemandscanning":        {method: http.MethodPost, params: "timeout=60s"},
+	"colaboratory":            {method: http.MethodGet, params: "timeout=60s"},
+	"checks":                  {method: http.MethodPost, body: `{"timeout":"60s"}`},
+	"firebaseappdistribution": {method: http.MethodPost, body: `{"timeout":"60s"}`},
+	"run":                     {method: http.MethodPost, body: `{"timeout":"60s"}`},
+	"translate":               {method: http.MethodPost, body: `{"timeout":"60s"}`},
+	"translation":             {method: http.MethodPost, body: `{"timeout":"60s"}`},
+}
+
+func waitLongrunning(op *Operation) (query, bool) {
+	q, ok := waitForms[op.Service]
+	q.path = op.address.path + ":wait"
+	if ok && q.method == http.MethodPost {
+		// Vertex AI has a wait for only some of its operations.
+		route, _ := routes.Find(op.Service, q.method, q.path)
+		ok = route.LongPoll
+	}
+	return q, ok
+}

@@ -1,0 +1,194 @@
+package opwatch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/routes"
+	"github.com/gcpsettle/gcpsettle/internal/wire"
+)
+
+// How far a body is read while it shows no sign of being an operation.
+const (
+	look       = 64 << 10
+	customLook = 1 << 20
+)
+
+// operationKeys are the keys that may come before the one that gives an operation away.
+var operationKeys = strings.Fields(`name metadata done error response kind id status selfLink
+	clientOperationId creationTimestamp description detail endTime insertTime startTime httpErrorMessage
+	httpErrorStatusCode location region zone operationType operationGroupId progress statusMessage targetId
+	targetLink targetProject user warnings apiWarning clusterConditions nodepoolConditions type zoneContext`)
+
+// Recognize reports whether resp, the answer to req, starts an operation that
+// can be waited for. It may read ahead in resp.Body, which it replaces with a
+// body that gives the same bytes; the caller still closes it.
+//
+// If the answer is an operation that is cut, malformed, too large or unnamed,
+// Recognize reports true, and [Watcher.Wait] returns an [*UnknownError].
+func (w *Watcher) Recognize(req *http.Request, resp *http.Response) (Operation, bool) {
+	if resp.StatusCode/100 != 2 {
+		return Operation{}, false
+	}
+	route := routes.Of(req)
+	if route.Pass || route.Workload && !w.Workloads || !mayBeJSON(req, resp, route) {
+		return Operation{}, false
+	}
+	body := wire.Capture(resp)
+	doc, state := w.lookAt(body, route)
+	if state == jsonscan.Partial && body.End() == nil && len(body.Bytes()) <= wire.MaxDocument {
+		return Operation{}, false
+	}
+
+	op := Operation{Body: body.Bytes()}
+	d := w.dialectOf(doc, route)
+	if state == jsonscan.Complete && w.readCustom(&op) {
+		d = op.dialect
+	} else if d == nil && (!route.Starts || body.Cut() == nil && (state != jsonscan.Partial || len(doc) == 0)) {
+		return Operation{}, false
+	}
+	if d == longrunning && strings.HasSuffix(req.URL.Path, ":predictLongRunning") {
+		d = vertexPrediction
+	}
+	if op.dialect == nil && d != nil {
+		d.read(doc, &op)
+	}
+	op.dialect, op.origin = d, originOf(req)
+	op.Service, _ = apiurl.Service(req.URL)
+	if state != jsonscan.Complete {
+		op.Done, op.Errors = false, nil // the rest might have said otherwise
+	}
+	if d != nil {
+		op.address = d.locate(doc, &op, req.URL)
+	}
+	if op.address.path == "" && !op.Done {
+		op.lost = redact.Error(whyLost(body, state), req, resp.Request)
+	}
+	op.place()
+	op.clean(req, resp.Request)
+	return op, true
+}
+
+// mayBeJSON rules out what is known not to be one JSON document, before any of
+// it is waited for.
+func mayBeJSON(req *http.Request, resp *http.Response, route routes.Route) bool {
+	if resp.Body == nil || resp.Body == http.NoBody || resp.Header.Get("X-Http-Status-Code-Override") == "308" {
+		return false
+	}
+	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	if mediaType != "" && !strings.EqualFold(mediaType, "application/json") && mediaType != "text/plain" {
+		return false
+	}
+	_, verb, _ := strings.Cut(lastSegment(req.URL.Path), ":")
+	return route.Starts || !strings.Contains(verb, "tream") && verb != "listen" && verb != "watch"
+}
+
+// lookAt reads until the first object ends, or until it cannot be an operation.
+func (w *Watcher) lookAt(body *wire.Body, route routes.Route) (jsonscan.Object, jsonscan.State) {
+	custom := slices.ContainsFunc(w.Dialects, func(d Dialect) bool { return d.builtin == nil })
+	for {
+		doc, state := jsonscan.Scan(body.Bytes())
+		size := len(body.Bytes())
+		if state != jsonscan.Partial || body.End() != nil || size > wire.MaxDocument {
+			return doc, state
+		}
+		likely := w.dialectOf(doc, route) != nil || route.Starts && hasOnly(doc, operationKeys)
+		possible := route.Starts || len(w.Dialects) > 0 || hasOnly(doc, operationKeys) || doc.Raw("operationType") != nil
+		switch {
+		case size <= look && (likely || possible):
+			body.More()
+		case likely, custom && size <= customLook:
+			body.Fill(min(2*size, wire.MaxDocument)) // doubling keeps the rescans linear
+		default:
+			return doc, state
+		}
+	}
+}
+
+// dialectOf returns the built-in dialect of a document, which may be partial.
+func (w *Watcher) dialectOf(doc jsonscan.Object, route routes.Route) *dialect {
+	for _, d := range w.Dialects {
+		if d.builtin != nil && d.builtin.matches(doc) {
+			return d.builtin
+		}
+	}
+	for _, d := range dialects {
+		if !d.matches(doc) {
+			continue
+		}
+		// A user may call a secret "operations" and ask for only its name.
+		if d == longrunning && route.Listed && !route.Starts &&
+			(!namesOperation(doc.Text("name")) || doc.Raw("done") == nil && doc.Object("metadata").Raw("@type") == nil) {
+			return nil
+		}
+		return d
+	}
+	// A few APIs, such as Speech and Drive, have no "operations/" in their names.
+	if route.Starts && doc.Text("name") != "" && hasOnly(doc, longrunningKeys) &&
+		(route.BareName || doc.Object("metadata").Raw("@type") != nil) {
+		return longrunning
+	}
+	return nil
+}
+
+// readCustom fills op by the first of the user's own dialects that knows op.Body.
+func (w *Watcher) readCustom(op *Operation) bool {
+	for _, custom := range w.Dialects {
+		if custom.builtin != nil || custom.Parse == nil || custom.PollPath == nil {
+			continue
+		}
+		parsed := Operation{Body: op.Body}
+		if d := custom.internal(); d.read(nil, &parsed) {
+			*op, op.dialect = parsed, d
+			return true
+		}
+	}
+	return false
+}
+
+func whyLost(body *wire.Body, state jsonscan.State) error {
+	switch {
+	case state == jsonscan.Complete:
+		return errors.New("the answer has no usable operation name")
+	case body.Cut() != nil:
+		return fmt.Errorf("the answer broke off: %w", body.Cut())
+	case len(body.Bytes()) > wire.MaxDocument:
+		return errTooLarge
+	}
+	return errors.New("the answer is malformed")
+}
+
+var errTooLarge = errors.New("the answer is over 32 MiB")
+
+// place fills in the project and location from the operation's address, or from the call.
+func (op *Operation) place() {
+	project, location := apiurl.Scope(op.address.path)
+	callProject, callLocation := apiurl.Scope(op.origin.call.URL.Path)
+	op.Project, op.Location = cmp.Or(op.Project, callProject, project), cmp.Or(op.Location, location, callLocation)
+}
+
+// Parse reads an operation of a built-in dialect from a whole JSON document, such
+// as the answer to a poll of the caller's own. The result can be judged with
+// [Operation.Err]. It cannot be waited for, since it has no call to go back to.
+func Parse(body []byte) (Operation, bool) {
+	return parseAny(body, dialects)
+}
+
+func parseAny(body []byte, candidates []*dialect) (Operation, bool) {
+	doc, state := jsonscan.Scan(body)
+	for _, d := range candidates {
+		op := Operation{Body: body, dialect: d}
+		if state == jsonscan.Complete && d.matches(doc) && d.read(doc, &op) {
+			op.clean()
+			return op, true
+		}
+	}
+	return Operation{}, false
+}

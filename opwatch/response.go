@@ -1,0 +1,133 @@
+package opwatch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/api/googleapi"
+)
+
+// errorResponse is Google's error format, with the operation beside it.
+type errorResponse struct {
+	Error struct {
+		Code    int         `json:"code"`
+		Message string      `json:"message"`
+		Status  string      `json:"status,omitempty"`
+		Errors  []errorItem `json:"errors"`
+		// Operation is not among the details, which clients print in full.
+		Operation []byte `json:"gcpsettleOperation"`
+	} `json:"error"`
+}
+
+type errorItem struct {
+	Domain  string `json:"domain"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// enclosure is an operation inside an errorResponse.
+type enclosure struct {
+	Operation Operation
+	Token     string
+}
+
+var statusNames = map[int]string{
+	http.StatusBadRequest:         "INVALID_ARGUMENT",
+	http.StatusForbidden:          "PERMISSION_DENIED",
+	http.StatusNotFound:           "NOT_FOUND",
+	http.StatusConflict:           "ALREADY_EXISTS",
+	http.StatusPreconditionFailed: "FAILED_PRECONDITION",
+}
+
+// Response returns the failure as an error response in Google's format, which
+// Google's clients turn into a *googleapi.Error. [FailedOperation] gets the
+// operation back from that.
+//
+// The status is the operation's own 400, 403 or 412, its 404 if the call was a
+// DELETE, or its 409 if the target already exists. Anything else becomes 424,
+// because callers resend on 429 and 5xx, and read 404 and 409 as "nothing to do".
+func (e *FailedError) Response() *http.Response {
+	op := e.Operation
+	var doc errorResponse
+	doc.Error.Code = op.failureStatus()
+	doc.Error.Status = statusNames[doc.Error.Code]
+	doc.Error.Message = e.Error()
+	for _, p := range op.Errors[:min(len(op.Errors), maxListed)] {
+		item := errorItem{Domain: "global", Reason: p.Code, Message: p.Message}
+		if item.Reason == "" {
+			item.Reason = "operationFailed"
+		}
+		if len(op.Errors) == 1 {
+			item.Message = doc.Error.Message // clients then print it once
+		}
+		doc.Error.Errors = append(doc.Error.Errors, item)
+	}
+	// Neither value holds a type that can fail to encode.
+	doc.Error.Operation, _ = json.Marshal(enclosure{op, op.Token()})
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(doc)
+
+	return &http.Response{
+		Status:     fmt.Sprintf("%d %s", doc.Error.Code, http.StatusText(doc.Error.Code)),
+		StatusCode: doc.Error.Code,
+		Proto:      "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: http.Header{
+			"Content-Type":   {"application/json; charset=UTF-8"},
+			"Content-Length": {strconv.Itoa(body.Len())},
+		},
+		ContentLength: int64(body.Len()),
+		Body:          io.NopCloser(&body),
+	}
+}
+
+func (op *Operation) failureStatus() int {
+	keep := false
+	switch op.httpStatus {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusPreconditionFailed:
+		keep = true
+	case http.StatusNotFound:
+		keep = op.origin != nil && op.origin.deletes
+	case http.StatusConflict:
+		keep = slices.ContainsFunc(op.Errors, func(p Problem) bool {
+			return strings.HasSuffix(p.Code, "ALREADY_EXISTS") || p.Code == "alreadyExists" || p.Code == "duplicate"
+		})
+	}
+	if keep {
+		return op.httpStatus
+	}
+	return http.StatusFailedDependency
+}
+
+// FailedOperation returns the operation whose failure err reports. The error may
+// be a [*FailedError], or what one of Google's clients made of its Response.
+func FailedOperation(err error) (Operation, bool) {
+	if failed, ok := errors.AsType[*FailedError](err); ok {
+		return failed.Operation, true
+	}
+	apiErr, ok := errors.AsType[*googleapi.Error](err)
+	if !ok {
+		return Operation{}, false
+	}
+	var (
+		doc      errorResponse
+		enclosed enclosure
+	)
+	if json.Unmarshal([]byte(apiErr.Body), &doc) != nil || json.Unmarshal(doc.Error.Operation, &enclosed) != nil {
+		return Operation{}, false
+	}
+	op := enclosed.Operation
+	op.httpStatus = doc.Error.Code
+	if saved, err := new(Watcher).parseToken(enclosed.Token); err == nil {
+		op.dialect, op.origin, op.address = saved.dialect, saved.origin, saved.address
+	}
+	return op, true
+}

@@ -1,0 +1,85 @@
+// Package opwatch recognises Google Cloud's long-running operations, follows
+// them to their end, and says how they ended.
+//
+// It knows the operations of Compute Engine, GKE, Cloud SQL, Deployment Manager,
+// Cloud Storage and Cloud DNS, and those of every API that uses
+// google.longrunning. Package transport does all this for every call of a
+// client. Use opwatch to inspect its errors, to resume a wait, or to wait for
+// chosen calls only.
+package opwatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/wire"
+)
+
+// A Watcher follows operations. It keeps no state, so it is safe for concurrent
+// use while its fields stay unchanged. The zero value sends polls through
+// [http.DefaultTransport], with whatever credentials the call itself carried.
+type Watcher struct {
+	// Transport sends polls. It should authenticate, so that a token that
+	// expires during a wait is renewed.
+	Transport http.RoundTripper
+	// Timeout limits one wait, readiness included. Zero means 4 hours.
+	Timeout time.Duration
+	// Workloads makes Recognize accept calls that run the user's own job: Cloud
+	// Build builds, Cloud Run jobs, Dataproc batches, jobs and workflows, and
+	// transfer jobs.
+	Workloads bool
+	// Dialects are tried before the built-in ones.
+	Dialects []Dialect
+	// Readiness lists further tests of an operation's target. The first that
+	// applies is used, before the one for new GKE clusters and node pools.
+	Readiness []Readiness
+	// SkipGKEReadiness turns off the wait for a new GKE cluster or node pool to
+	// leave PROVISIONING.
+	SkipGKEReadiness bool
+	// Endpoint, if set, is the URL of the server that Resume asks, whatever host
+	// the token or link names. Without it, Resume asks only hosts under
+	// googleapis.com.
+	Endpoint string
+	// OnProgress, if set, is called on the waiting goroutine whenever what the
+	// operation or its target reports has changed.
+	OnProgress func(Operation)
+}
+
+// Wait follows an operation from [Watcher.Recognize] to its end, and then waits
+// for its target to be ready. It returns the operation as last seen, with nil, a
+// [*FailedError], an [*UnknownError] or a [*NotReadyError].
+//
+// It outlasts refusals, server errors and broken connections. It returns just
+// before the context's deadline, because Google's clients discard an error that
+// comes after it.
+func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
+	if !op.Done && op.address.path == "" {
+		return op, &UnknownError{op, cmp.Or(op.lost, errors.New("it has no address to poll"))}
+	}
+	return w.follow(ctx, op, false)
+}
+
+func (w *Watcher) follow(ctx context.Context, op Operation, resumed bool) (Operation, error) {
+	f := follower{watcher: w, op: op, start: time.Now(), resumed: resumed}
+	f.limit = f.start.Add(cmp.Or(w.Timeout, 4*time.Hour))
+	if cutoff, ok := wire.Cutoff(ctx); ok && cutoff.Before(f.limit) {
+		f.limit = cutoff
+	}
+	if !op.Done {
+		if err := f.awaitEnd(ctx); errors.Is(err, errNoOperation) {
+			return f.op, err
+		} else if err != nil {
+			return f.op, &UnknownError{f.op, err}
+		}
+	}
+	if err := f.op.Err(); err != nil {
+		return f.op, err
+	}
+	if err := f.awaitReady(ctx); err != nil {
+		return f.op, &NotReadyError{f.op, err}
+	}
+	return f.op, nil
+}
