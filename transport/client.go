@@ -1,0 +1,38 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"google.golang.org/api/option"
+	"google.golang.org/api/option/internaloption"
+	htransport "google.golang.org/api/transport/http"
+)
+
+const cloudPlatformScope = "https://www.googleapis.com/auth/cloud-platform"
+
+// NewClient returns an authenticated client that settles, resends and throttles
+// its calls. By default it has Application Default Credentials and the
+// cloud-platform scope.
+//
+// Google's clients ignore their own credentials, scopes, API key and user agent
+// once they are given option.WithHTTPClient, and reject a quota project. Pass
+// those to [WithClientOptions] instead.
+//
+// The client outlives ctx: it goes on renewing its token after ctx has ended.
+func NewClient(ctx context.Context, opts ...Option) (*http.Client, error) {
+	cfg, err := newConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	// Unlike option.WithScopes, a default scope gives way to the caller's audiences.
+	clientOptions := append([]option.ClientOption{internaloption.WithDefaultScopes(cloudPlatformScope)}, cfg.clientOptions...)
+	authenticated, _, err := htransport.NewClient(context.WithoutCancel(ctx), clientOptions...)
+	if err != nil {
+		return nil, fmt.Errorf("transport: setting up authentication: %w", err)
+	}
+	client := *authenticated // it may be the caller's own
+	client.Transport = cfg.wrap(client.Transport)
+	return &client, nil
+}
