@@ -23,7 +23,7 @@ import (
 const (
 	// Forever is a length of time that no test outlasts.
 	Forever time.Duration = math.MaxInt64
-	// Immediately, as an [Outcome]'s Duration, makes the first answer the final one.
+	// Immediately is the Duration of an [Outcome] whose first answer is final.
 	Immediately time.Duration = -1
 )
 

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -192,4 +193,26 @@ func BenchmarkInsertAndPoll(b *testing.B) {
 			b.Fatal(got)
 		}
 	}
+}
+
+func TestConcurrentCallersEachSeeTheirOperationEnd(t *testing.T) {
+	onFake(t, func(t *testing.T, cloud *gcptest.Server, svc *compute.Service) {
+		const callers = 200
+		planned := 0
+		cloud.PlanFunc(func(gcptest.Request) *gcptest.Outcome {
+			planned++
+			return &gcptest.Outcome{Duration: time.Duration(1+planned%7) * time.Second}
+		})
+		var wg sync.WaitGroup
+		for i := range callers {
+			wg.Go(func() {
+				name := "d" + strconv.Itoa(i)
+				op := must(insertDisk(svc, name).Do())
+				equal(t, name, must(svc.ZoneOperations.Wait(project, zone, op.Name).Do()).Status, "DONE")
+				equal(t, "lag", time.Since(cloud.Operations(gcptest.Match{Resource: name})[0].End), 0)
+			})
+		}
+		wg.Wait()
+		equal(t, "disks", len(cloud.Resources()), callers)
+	})
 }
