@@ -1,0 +1,137 @@
+package otel
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	global "go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+
+	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+// The instruments are all synchronous: a callback would have to be unregistered,
+// and a transport is never closed.
+type instruments struct {
+	duration   metric.Float64Histogram
+	ended      metric.Int64Counter
+	active     metric.Int64UpDownCounter
+	polls      metric.Int64Counter
+	resends    metric.Int64Counter
+	queueTime  metric.Float64Histogram
+	bucketSize metric.Int64Gauge
+}
+
+func newInstruments(m metric.Meter) *instruments {
+	var (
+		in   instruments
+		errs [7]error
+	)
+	in.duration, errs[0] = m.Float64Histogram("gcpsettle.operation.duration", metric.WithUnit("s"),
+		metric.WithDescription("Time from a call's start to the end of the wait for its operation."),
+		metric.WithExplicitBucketBoundaries(0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14400))
+	in.ended, errs[1] = m.Int64Counter("gcpsettle.operation.ended", metric.WithUnit("{operation}"),
+		metric.WithDescription("Operations whose wait has ended."))
+	in.active, errs[2] = m.Int64UpDownCounter("gcpsettle.operation.active", metric.WithUnit("{operation}"),
+		metric.WithDescription("Operations that are being waited for."))
+	in.polls, errs[3] = m.Int64Counter("gcpsettle.operation.polls", metric.WithUnit("{poll}"),
+		metric.WithDescription("Polls of an operation or of its target."))
+	in.resends, errs[4] = m.Int64Counter("gcpsettle.request.resends", metric.WithUnit("{resend}"),
+		metric.WithDescription("Answers that were set aside in order to send the request again."))
+	in.queueTime, errs[5] = m.Float64Histogram("gcpsettle.queue.duration", metric.WithUnit("s"),
+		metric.WithDescription("Time that a request waited in a bucket."),
+		metric.WithExplicitBucketBoundaries(0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600, 1800))
+	in.bucketSize, errs[6] = m.Int64Gauge("gcpsettle.bucket.size", metric.WithUnit("{request}"),
+		metric.WithDescription("Learned requests per window of the bucket in which a request last queued."))
+	if err := errors.Join(errs[:]...); err != nil {
+		global.Handle(err)
+		return newInstruments(noop.Meter{})
+	}
+	return &in
+}
+
+func (in *instruments) enabled(ctx context.Context) bool {
+	return in.duration.Enabled(ctx) || in.ended.Enabled(ctx) || in.active.Enabled(ctx) || in.polls.Enabled(ctx) ||
+		in.resends.Enabled(ctx) || in.queueTime.Enabled(ctx) || in.bucketSize.Enabled(ctx)
+}
+
+// A callMeter writes one call to the instruments.
+type callMeter struct {
+	*instruments
+	ctx             context.Context // with the call's span, for exemplars
+	start           time.Time
+	service, method attribute.KeyValue
+	ofCall          metric.MeasurementOption // the two above, once they are needed
+	counted         bool                     // as active
+}
+
+func newCallMeter(ctx context.Context, in *instruments, start time.Time, service, method string) *callMeter {
+	return &callMeter{instruments: in, ctx: ctx, start: start, service: keyService.String(service), method: keyMethod.String(method)}
+}
+
+func with(attrs ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(attrs...))
+}
+
+func (m *callMeter) call() metric.MeasurementOption {
+	if m.ofCall == nil {
+		m.ofCall = with(m.service, m.method)
+	}
+	return m.ofCall
+}
+
+func (m *callMeter) Queued(bucket ratelimit.State, _ time.Time) {
+	if bucket.Size == 0 || !m.bucketSize.Enabled(m.ctx) {
+		return
+	}
+	covers := "bucket"
+	if bucket.Method != "" {
+		covers = "method"
+	}
+	// Only a region in which Google has refused has a size, so there are few.
+	m.bucketSize.Record(m.ctx, int64(bucket.Size), with(m.service,
+		keyRegion.String(clip(bucket.Key.Region)), keyClass.String(bucket.Key.Class.String()), keyScope.String(covers)))
+}
+
+func (m *callMeter) Dequeued(bucket ratelimit.Key, waited time.Duration) {
+	if m.queueTime.Enabled(m.ctx) {
+		m.queueTime.Record(m.ctx, waited.Seconds(), with(m.service, keyClass.String(bucket.Class.String())))
+	}
+}
+
+func (m *callMeter) Resend(e observe.Resend) {
+	if m.resends.Enabled(m.ctx) {
+		m.resends.Add(m.ctx, 1, with(m.service, keyCause.String(e.Cause), keyPoll.Bool(e.Poll)))
+	}
+}
+
+func (m *callMeter) Started(opwatch.Operation, time.Time) {
+	if m.counted = m.active.Enabled(m.ctx); m.counted {
+		m.active.Add(m.ctx, 1, m.call())
+	}
+}
+
+func (m *callMeter) Polled() {
+	if m.polls.Enabled(m.ctx) {
+		m.polls.Add(m.ctx, 1, m.call())
+	}
+}
+
+func (m *callMeter) Progress(opwatch.Operation) {}
+
+func (m *callMeter) End(result observe.Result) {
+	if m.counted {
+		m.active.Add(m.ctx, -1, m.call())
+	}
+	if result.Operation == nil || !m.duration.Enabled(m.ctx) && !m.ended.Enabled(m.ctx) {
+		return
+	}
+	attrs := with(m.service, m.method, keyOutcome.String(string(result.Outcome)))
+	m.duration.Record(m.ctx, time.Since(m.start).Seconds(), attrs)
+	m.ended.Add(m.ctx, 1, attrs)
+}

@@ -1,0 +1,97 @@
+// Package otel turns what happens to a call into OpenTelemetry spans and metrics.
+//
+// A transport reports to the global providers by default, even if they are set
+// after it is built. This package is needed only to give it others.
+//
+// Each operation gets one INTERNAL span, from the first send to the settled end,
+// and so does any other call that is queued or resent. The HTTP spans of the
+// transport below nest under it. docs/telemetry.md lists every span, attribute,
+// event and metric.
+package otel
+
+import (
+	"context"
+
+	global "go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gcpsettle/gcpsettle/internal/observe"
+)
+
+const scope = "github.com/gcpsettle/gcpsettle/otel"
+
+// Telemetry is where a transport sends its spans and metrics. Make one with
+// [New], and give it to transport.WithTelemetry. It may serve many transports,
+// holds no reference to them, and needs no closing.
+type Telemetry interface {
+	sealed()
+}
+
+// An Option configures [New].
+type Option struct {
+	apply func(*providers)
+}
+
+type providers struct {
+	traces  trace.TracerProvider
+	metrics metric.MeterProvider
+}
+
+// WithTracerProvider sends spans to p. By default, or if p is nil, they go to
+// the global provider.
+func WithTracerProvider(p trace.TracerProvider) Option {
+	return Option{func(to *providers) { to.traces = p }}
+}
+
+// WithMeterProvider sends metrics to p. By default, or if p is nil, they go to
+// the global provider.
+func WithMeterProvider(p metric.MeterProvider) Option {
+	return Option{func(to *providers) { to.metrics = p }}
+}
+
+// New returns telemetry that reports to the given providers.
+func New(opts ...Option) Telemetry {
+	var to providers
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&to)
+		}
+	}
+	if to.traces == nil {
+		to.traces = global.GetTracerProvider()
+	}
+	if to.metrics == nil {
+		to.metrics = global.GetMeterProvider()
+	}
+	return &observer{to.traces.Tracer(scope), newInstruments(to.metrics.Meter(scope))}
+}
+
+// An observer is the one Telemetry. Package transport uses it as an
+// [observe.Observer], which the exported API cannot name.
+type observer struct {
+	tracer      trace.Tracer
+	instruments *instruments
+}
+
+var _ observe.Observer = (*observer)(nil)
+
+func (*observer) sealed() {}
+
+func (o *observer) Begin(parent context.Context, call observe.Call) (context.Context, observe.Record) {
+	service, method := boundedService(call.Service), boundedMethod(call)
+	ctx, span := o.tracer.Start(parent, service+" "+method, trace.WithTimestamp(call.Start))
+
+	var r record
+	if span.IsRecording() {
+		r.span = newCallSpan(span, call, service, method)
+	} else if span.SpanContext().SpanID() == trace.SpanContextFromContext(parent).SpanID() {
+		// No tracer is set. otelhttp takes its provider from the span in the
+		// context, so a placeholder there would switch off the caller's own spans.
+		ctx = parent
+	}
+	if o.instruments.enabled(ctx) {
+		r.meter = newCallMeter(ctx, o.instruments, call.Start, service, method)
+	}
+	return ctx, r.simplest()
+}
