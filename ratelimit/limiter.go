@@ -1,94 +1,126 @@
-// Package ratelimit decides when a request to Google Cloud may go.
 package ratelimit
 
 import (
+	"cmp"
 	"context"
-	"sync"
+	"slices"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
-// A Limiter throttles requests by bucket. It is safe for concurrent use.
+// A Limiter throttles requests by bucket. Make one with [New]. It is safe for
+// concurrent use and needs no closing.
 type Limiter struct {
 	config
 	err   error
-	mu    sync.Mutex
-	rates map[Key]*rate.Limiter
+	link  *link // nil without a shared store
+	table table
 }
 
-// New returns a limiter. A bad option is reported by [Limiter.Err].
+// New returns a limiter that learns quotas from Google's refusals. A bad
+// option is reported by [Limiter.Err].
 func New(opts ...Option) *Limiter {
-	l := &Limiter{rates: map[Key]*rate.Limiter{}}
+	l := &Limiter{}
 	l.err = l.apply(opts)
+	if l.shared.Store != nil {
+		l.link = newLink(l.shared, l.log)
+	}
+	l.table.init()
 	return l
 }
 
-// Err returns the error of any bad option.
+// Err returns the error of any bad option. Such a limiter lets nothing go.
 func (l *Limiter) Err() error { return l.err }
 
-func (l *Limiter) fixed(k Key) *rate.Limiter {
-	r, ok := l.ruleFor(k)
-	if !ok {
+// Try returns a ticket if the request plainly may go now. It never waits or
+// does I/O, and allocates only for a bucket's first request.
+//
+// False does not mean that the quota is spent, only that the decision is for
+// [Limiter.Acquire]. That is so whenever the bucket has a queue, a recent
+// refusal or a shared store.
+func (l *Limiter) Try(r Request) (Ticket, bool) {
+	if l.err != nil {
+		return Ticket{}, false
+	}
+	b := l.bucket(r.Key)
+	if b == nil {
+		return Ticket{}, true
+	}
+	if b.guarded.Load() || b.pace != nil && !b.pace.local.Allow() {
+		return Ticket{}, false
+	}
+	return Ticket{bucket: b, place: b.placeOf(r.Previous, b.tally.send()), method: r.Method}, true
+}
+
+// Acquire waits until the request may go. If ctx ends first, it returns
+// ctx.Err(). If the request's patience or deadline runs out, or its turn is
+// known to lie beyond its deadline or the context's, it returns a [*WaitError].
+func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
+	if err := cmp.Or(l.err, ctx.Err()); err != nil {
+		return Ticket{}, err
+	}
+	b := l.lockBucket(r.Key)
+	if b == nil {
+		return Ticket{}, nil
+	}
+	now := time.Now()
+	w := newWaiter(ctx, r, now)
+	w.place = b.placeOf(r.Previous, b.tally.arrive(now))
+	b.enqueue(w, now)
+	b.unlock()
+	return b.await(ctx, w, r.OnQueue)
+}
+
+// Buckets returns the state of each bucket in use, ordered by key. A bucket is
+// followed by the state of each of its methods that has a quota of its own.
+func (l *Limiter) Buckets() []State {
+	now := time.Now()
+	var states []State
+	for _, b := range l.table.live(now) {
+		b.mu.Lock()
+		b.dispatch(now)
+		states = append(states, b.state(b.whole))
+		for _, g := range b.methods {
+			states = append(states, b.state(g))
+		}
+		b.unlock()
+	}
+	slices.SortFunc(states, func(a, b State) int {
+		return cmp.Or(cmp.Compare(a.Key.String(), b.Key.String()), cmp.Compare(a.Method, b.Method))
+	})
+	return states
+}
+
+// bucket returns the bucket of a key, or nil if nothing could ever hold it.
+func (l *Limiter) bucket(k Key) *bucket {
+	if b := l.table.find(k); b != nil {
+		return b
+	}
+	learns := !l.noLearn && k.Project != ""
+	fixed, paced := l.ruleFor(k)
+	if !learns && !paced {
 		return nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.rates[k] == nil {
-		l.rates[k] = rate.NewLimiter(r.limit, r.burst)
+	now := time.Now()
+	b := &bucket{key: k, limiter: l, learns: learns}
+	if paced {
+		b.pace = newPace(fixed)
 	}
-	return l.rates[k]
+	b.guarded.Store(l.link != nil)
+	b.tally.stamp(now)
+	return l.table.add(b, now)
 }
 
-// Try returns a ticket if the request may go at once.
-func (l *Limiter) Try(r Request) (Ticket, bool) {
-	f := l.fixed(r.Key)
-	return Ticket{}, l.err == nil && (f == nil || f.Allow())
-}
-
-// Acquire waits until the request may go.
-func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
-	if l.err != nil {
-		return Ticket{}, l.err
-	}
-	f := l.fixed(r.Key)
-	if f == nil || ctx.Err() != nil {
-		return Ticket{}, ctx.Err()
-	}
-	res := f.Reserve()
-	at := time.Now().Add(res.Delay())
-	if d, ok := ctx.Deadline(); ok && at.After(d) || !r.Deadline.IsZero() && at.After(r.Deadline) {
-		res.Cancel()
-		return Ticket{}, &WaitError{Key: r.Key, OpensAt: at}
-	}
-	select {
-	case <-time.After(res.Delay()):
-		return Ticket{}, nil
-	case <-ctx.Done():
-		res.Cancel()
-		return Ticket{}, ctx.Err()
+// lockBucket is like bucket, and returns it locked and not dropped.
+func (l *Limiter) lockBucket(k Key) *bucket {
+	for {
+		b := l.bucket(k)
+		if b == nil {
+			return nil
+		}
+		b.mu.Lock()
+		if !b.dropped.Load() {
+			return b
+		}
+		b.mu.Unlock()
 	}
 }
-
-// Buckets returns the state of every bucket.
-func (l *Limiter) Buckets() []State {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var all []State
-	for k := range l.rates {
-		all = append(all, State{Key: k})
-	}
-	return all
-}
-
-// A Ticket is leave to send one request.
-type Ticket struct{}
-
-// Accepted reports that Google counted the request and did not refuse it.
-func (t Ticket) Accepted() {}
-
-// Refused reports a rate refusal, and whether the next Acquire will wait.
-func (t Ticket) Refused(Refusal) (held bool) { return false }
-
-// Release reports an answer that says nothing about the quota.
-func (t Ticket) Release() {}

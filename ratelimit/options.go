@@ -7,15 +7,23 @@ import (
 	"math"
 
 	"golang.org/x/time/rate"
+
+	"github.com/gcpsettle/gcpsettle/internal/quotastore"
 )
 
 // An Option configures a [Limiter].
-type Option func(*config) error
+type Option interface{ quotastore.Option }
+
+type setting struct {
+	quotastore.IsOption
+	apply func(*config) error
+}
 
 type config struct {
 	rules   []rule
 	noLearn bool
 	log     *slog.Logger
+	shared  quotastore.Use
 }
 
 // A rule is a fixed rate for the buckets that match.
@@ -30,7 +38,7 @@ type rule struct {
 // The match with the most fields set wins, and [rate.Inf] exempts its buckets
 // from a wider rule. By default there is no fixed rate.
 func WithRate(match Key, r rate.Limit, burst int) Option {
-	return func(c *config) error {
+	return setting{apply: func(c *config) error {
 		switch {
 		case match.Class > Write:
 			return fmt.Errorf("ratelimit: WithRate(%v): the class must be Read, Write or zero", match)
@@ -41,35 +49,39 @@ func WithRate(match Key, r rate.Limit, burst int) Option {
 		}
 		c.rules = append(c.rules, rule{match, min(r, rate.Inf), burst})
 		return nil
-	}
+	}}
 }
 
 // WithoutLearning makes the limiter ignore refusals, so that only fixed rates
 // hold a call. By default it learns.
 func WithoutLearning() Option {
-	return func(c *config) error {
+	return setting{apply: func(c *config) error {
 		c.noLearn = true
 		return nil
-	}
+	}}
 }
 
 // WithLogger logs closures and trouble with a shared store to l. By default,
 // or if l is nil, nothing is logged.
 func WithLogger(l *slog.Logger) Option {
-	return func(c *config) error {
+	return setting{apply: func(c *config) error {
 		c.log = l
 		return nil
-	}
+	}}
 }
 
 func (c *config) apply(opts []Option) error {
 	var errs []error
 	for _, opt := range opts {
-		if opt == nil {
+		switch opt := opt.(type) {
+		case setting:
+			errs = append(errs, opt.apply(c))
+		case quotastore.Use:
+			c.shared = opt
+			errs = append(errs, opt.Err)
+		default:
 			errs = append(errs, errors.New("ratelimit: an option is nil"))
-			continue
 		}
-		errs = append(errs, opt(c))
 	}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)

@@ -1,0 +1,87 @@
+package ratelimit
+
+import (
+	"cmp"
+	"math"
+	"time"
+)
+
+// This file decides how many requests a gate lets fly. Every request in flight
+// is refused when the quota ends, so there are fewest where that is expected.
+
+const (
+	// taper sets how a gate slows near its size: of the requests that it has
+	// left, one in taper may be in flight. Past its size it speeds up likewise.
+	taper = 3
+	// ramp is how many requests may follow each accepted one after a closure.
+	ramp = 4
+	// haste is how much faster than needed a gate spends what a window has left.
+	haste = 3
+)
+
+// admits reports whether the call numbered place may pass now, when peers
+// processes are at work. If not, it returns when to ask again.
+func (g *gate) admits(place int64, now time.Time, peers int) (bool, time.Time) {
+	switch {
+	case g.single(peers) && (g.closed || g.probing) && now.Before(g.probeAt) && g.claim == unclaimed:
+		return false, g.probeAt
+	case !g.closed:
+		return g.flying < g.allowance(now, peers), g.cycle.next(g.openedAt).by
+	case place > g.awayPlace && now.Before(g.awayUntil):
+		return false, g.awayUntil
+	}
+	return true, time.Time{}
+}
+
+// single reports whether requests go one at a time in the whole fleet, as
+// probes: when the gate is closed, or has less than one left for each process.
+func (g *gate) single(peers int) bool {
+	return g.closed || peers > 1 && !g.private && g.room() < peers
+}
+
+// room returns how far the window's use is from where the quota may end.
+func (g *gate) room() int {
+	distance := func(n int) int { return max(g.used-n, n-g.used) }
+	size := cmp.Or(g.size, g.limit)
+	if size == 0 && !g.probed {
+		return math.MaxInt32
+	}
+	return min(distance(size), distance(cmp.Or(g.limit, size)))
+}
+
+// allowance returns how many requests each of peers processes may have in
+// flight. It is never zero: only a refusal closes a gate.
+func (g *gate) allowance(now time.Time, peers int) int {
+	if g.private {
+		peers = 1
+	}
+	n := g.room() / taper
+	if g.probed {
+		n = min(n, ramp*g.used)
+	}
+	// Care must not cost quota, as it would where answers are slow or windows short.
+	left := cmp.Or(g.size, g.limit) - g.used
+	if left < -peers {
+		left = g.used // it has grown, and may have doubled
+	}
+	timeLeft := max(1, g.cycle.next(g.openedAt).by.Sub(now))
+	share := min(1, haste*float64(g.held)/float64(timeLeft))
+	return max(1, max(n, int(share*float64(left)))/peers)
+}
+
+// claimProbe takes the next probe for this process, until it counts as lost.
+func (g *gate) claimProbe(now time.Time, lease time.Duration) {
+	if g.method != "" && g.closed && now.After(g.probeAt) {
+		// Time spent behind other methods' calls is not this quota's fault.
+		g.moved = earliest(now, g.moved.Add(now.Sub(g.probeAt)))
+	}
+	g.probeAt, g.probing = now.Add(lease), true
+	g.claim, g.dirty = claiming, true
+}
+
+// endProbe lets the next call probe, unless the answer has set a time for that.
+func (g *gate) endProbe(now time.Time) {
+	if g.probing && g.claim == unclaimed {
+		g.probeAt, g.probing, g.dirty = latest(now, g.hintedAt), false, true
+	}
+}

@@ -1,0 +1,152 @@
+package ratelimit
+
+import (
+	"container/list"
+	"time"
+)
+
+// A refusal comes back quickly, whatever the request. So a request that has
+// been silent for longer than a refusal takes is presumed accepted, and gives
+// up its place. This keeps long polls and uploads from stalling a queue.
+const (
+	// minSilence is the least wait for an ordinary request's answer.
+	minSilence = time.Second
+	// pollMargin is how much longer than a refusal a long poll is waited for.
+	pollMargin = 25 * time.Millisecond
+	// These are the waits until a refusal has been timed.
+	firstSilence     = 3 * time.Second
+	firstPollSilence = 400 * time.Millisecond
+)
+
+// A flight is a request that Acquire let go.
+type flight struct {
+	sent    time.Time
+	passes  []pass
+	list    *list.List    // the list in which it holds a place, or nil
+	element *list.Element // its entry there
+	counted bool          // its gates have counted it as accepted
+}
+
+// A pass records that a flight went through a gate.
+type pass struct {
+	gate   *gate
+	probe  bool
+	closed bool // the gate was, so an acceptance shows a refill
+}
+
+// flights are a bucket's requests that hold a place, oldest first.
+type flights struct {
+	plain, polls list.List
+	timed        bool
+	refusalTime  time.Duration // a decaying maximum
+}
+
+func (fs *flights) timeRefusal(d time.Duration) {
+	fs.timed = true
+	fs.refusalTime = max(d, fs.refusalTime-(fs.refusalTime-d)/4)
+}
+
+// silence returns how long a flight in l holds its place.
+func (fs *flights) silence(l *list.List) time.Duration {
+	switch {
+	case !fs.timed && l == &fs.plain:
+		return firstSilence
+	case !fs.timed:
+		return firstPollSilence
+	case l == &fs.plain:
+		return max(minSilence, 2*fs.refusalTime)
+	}
+	return fs.refusalTime*3/2 + pollMargin
+}
+
+func (fs *flights) hold(f *flight, longPoll bool) {
+	f.list = &fs.plain
+	if longPoll {
+		f.list = &fs.polls
+	}
+	f.element = f.list.PushBack(f)
+	for _, p := range f.passes {
+		p.gate.flying++
+	}
+}
+
+// presumeSilent counts the flights that have been silent for long enough, and
+// returns when the next one will have been.
+func (fs *flights) presumeSilent(now time.Time) (next time.Time) {
+	for _, l := range [...]*list.List{&fs.plain, &fs.polls} {
+		for l.Len() > 0 {
+			f := l.Front().Value.(*flight)
+			at := f.sent.Add(fs.silence(l))
+			if at.After(now) {
+				next = earliest(next, at)
+				break
+			}
+			f.accept(at)
+		}
+	}
+	return next
+}
+
+// land gives up the flight's places.
+func (f *flight) land() {
+	if f.list == nil {
+		return
+	}
+	f.list.Remove(f.element)
+	f.list, f.element = nil, nil
+	for _, p := range f.passes {
+		p.gate.flying--
+	}
+}
+
+func (f *flight) accept(now time.Time) {
+	f.land()
+	for _, p := range f.passes {
+		p.gate.moved = latest(p.gate.moved, now)
+	}
+	if f.counted {
+		return
+	}
+	f.counted = true
+	for _, p := range f.passes {
+		p.gate.accepted(f.sent, now, p.closed)
+	}
+	f.endProbes(now)
+}
+
+// endProbes frees the probes that a flight still has after its outcome.
+func (f *flight) endProbes(now time.Time) {
+	if f == nil {
+		return
+	}
+	for i, p := range f.passes {
+		if p.probe {
+			p.gate.endProbe(now)
+			f.passes[i].probe = false
+		}
+	}
+}
+
+// discount lands a flight that was not accepted, and takes back a presumption
+// that it was.
+func (f *flight) discount() {
+	f.land()
+	if f.counted {
+		for _, p := range f.passes {
+			p.gate.count(f.sent, -1)
+		}
+	}
+	f.counted = false
+}
+
+// through reports whether the flight passed g, and whether g was closed.
+func (f *flight) through(g *gate) (passed, probe bool) {
+	if f != nil {
+		for _, p := range f.passes {
+			if p.gate == g {
+				return true, p.closed
+			}
+		}
+	}
+	return false, false
+}

@@ -1,0 +1,73 @@
+package ratelimit
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Ticket is leave to send one request. Call exactly one of its methods, as
+// soon as the response's headers arrive or the request fails. The methods of
+// the zero Ticket do nothing.
+//
+// With a shared store, a method that closes or opens a bucket waits until
+// the store has the news, for a tenth of the store's timeout at most.
+type Ticket struct {
+	bucket *bucket
+	place  int64 // the call's number in order of arrival
+	method fmt.Stringer
+	flight *flight // nil if the ticket came from Try
+}
+
+// Accepted reports that Google counted the request and did not refuse it for
+// its rate. Any such status will do, 404 included.
+func (t Ticket) Accepted() {
+	b := t.bucket
+	if b == nil || !b.guarded.Load() {
+		return
+	}
+	b.mu.Lock()
+	now := time.Now()
+	b.accepted(t.flight, now)
+	b.finish(now)
+}
+
+// Refused reports that Google refused the request for its rate. If held is
+// true, the limiter decides when to send it again: wait out any RetryAfter and
+// call [Limiter.Acquire] with this ticket as Previous. Otherwise, because the
+// call names no project or learning is off, the caller must back off itself.
+func (t Ticket) Refused(r Refusal) (held bool) {
+	if t.bucket == nil || !t.bucket.learns {
+		return false
+	}
+	// The ticket's own bucket may have been dropped while the request hung.
+	b := t.bucket.limiter.lockBucket(t.bucket.key)
+	if b != t.bucket {
+		t.flight, t.place = nil, 0
+	}
+	now := time.Now()
+	sent := b.uncount(t, now)
+	if t.flight != nil {
+		b.timeRefusal(now.Sub(sent))
+	}
+	b.refused(t, r, sent, now)
+	b.finish(now)
+	return true
+}
+
+// Release reports an outcome that says nothing about the quota: a network
+// error, a 5xx, or a refusal about one resource or about operations in flight.
+func (t Ticket) Release() {
+	b := t.bucket
+	if b == nil {
+		return
+	}
+	if !b.guarded.Load() {
+		b.tally.count(-1)
+		return
+	}
+	b.mu.Lock()
+	now := time.Now()
+	b.uncount(t, now)
+	t.flight.endProbes(now)
+	b.finish(now)
+}
