@@ -24,8 +24,10 @@ func TrimUpload(path string) string {
 // Scope returns the project that a path names, and the zone, region or
 // location that follows it. Either may be empty.
 func Scope(path string) (project, location string) {
-	_, rest, ok := strings.Cut(path, "/projects/")
-	if !ok {
+	// Further down, "projects" may be part of the name of an object.
+	_, version, path := SplitVersion(path)
+	before, rest, ok := strings.Cut(path, "/projects/")
+	if !ok || version != "" && before != "" && before != "/admin" {
 		return "", ""
 	}
 	project, rest = Next(rest)

@@ -42,9 +42,9 @@ type Verdict struct {
 
 var (
 	inFlight     = regexp.MustCompile(`(?i)too many (concurrent|operations)|concurrent operations`)
-	resourceRate = regexp.MustCompile(
-		`(?i)^the (object|bucket) .* exceed|change requests to the (object|bucket)|for this (table|dataset)|per (table|dataset)|rate exceeded for resource`)
-	occupied = regexp.MustCompile(
+	objectRate   = regexp.MustCompile(`(?i)^the (object|bucket) .* exceed|change requests to the (object|bucket)`)
+	resourceRate = regexp.MustCompile(`(?i)for this (table|dataset)|per (table|dataset)|rate exceeded for resource`)
+	occupied     = regexp.MustCompile(
 		`(?i)incompatible operation|operation \S+ is (currently|already) |cluster is currently being |try again once it is done`)
 	busy       = regexp.MustCompile(`(?i)(peering|route) operation in progress`)
 	rateInText = regexp.MustCompile(`(?i)\brate[ -]limit|too many requests`)
@@ -98,11 +98,13 @@ func (v *Verdict) classify(status int, b *errorBody) Kind {
 func (v *Verdict) classifyQuota(b *errorBody, saysRate, tooMany bool) Kind {
 	quota, refills := quotaOf(b)
 	switch {
+	case saysRate && objectRate.MatchString(b.Message):
+		return ResourceRate // the message holds the user's name for it, which could say anything
 	case !refills:
 		return Final
 	case tooMany, inFlight.MatchString(b.Message):
 		return InFlight
-	case b.hasReason("RESOURCE_OPERATION_RATE_EXCEEDED"), resourceRate.MatchString(b.Message):
+	case b.hasReason("RESOURCE_OPERATION_RATE_EXCEEDED"), objectRate.MatchString(b.Message), resourceRate.MatchString(b.Message):
 		return ResourceRate
 	}
 	v.Quota = quota

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -108,7 +107,9 @@ func (b *Body) moreRaw() {
 
 func readMore(r io.Reader, buf []byte) ([]byte, error) {
 	if len(buf) == cap(buf) {
-		buf = slices.Grow(buf, max(len(buf), 1024))
+		// One byte past the largest limit is enough to know that a body is over it.
+		size := max(min(max(2*len(buf), 1024), MaxDocument+1), len(buf)+1)
+		buf = append(make([]byte, 0, size), buf...)
 	}
 	for range 100 {
 		if n, err := r.Read(buf[len(buf):cap(buf)]); n > 0 || err != nil {

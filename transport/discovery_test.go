@@ -1,0 +1,175 @@
+package transport_test
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/gcpsettle/gcpsettle/internal/discovery"
+	"github.com/gcpsettle/gcpsettle/transport"
+)
+
+var (
+	pathVariable = regexp.MustCompile(`\{[^}]*\}`)
+	// notWaited lists, apart from the generator, the methods that answer with an
+	// operation and are passed through by design.
+	notWaited = regexp.MustCompile(`[oO]perations\.(wait\w*|create|patch)$|\.fetchPredictOperation$|` +
+		`^storage\.buckets\.relocate$|^pubsublite.*\.seek$|^retail.*(Inventory|Inventories|FulfillmentPlaces)$|waiters\.create$|` +
+		`^cloudbuild.*(builds\.\w+|triggers\.run)$|^run.*jobs\.run$|transferJobs\.run$|` +
+		`^dataproc.*(batches\.create|submitAsOperation|instantiate\w*)$`)
+	isGetter = regexp.MustCompile(`(?i)(operations|operationIds|photoSequence)\.get$`)
+)
+
+// A published holds the routes at which one API serves operations, in any version.
+type published struct {
+	routes  []*regexp.Regexp // of "METHOD path"
+	getters map[*discovery.Document][]string
+}
+
+func (p *published) serves(req *http.Request) bool {
+	for _, route := range p.routes {
+		if route.MatchString(req.Method + " " + req.URL.Path) {
+			return true
+		}
+	}
+	return false
+}
+
+func publishedRoutes(docs []*discovery.Document) map[string]*published {
+	apis := map[string]*published{}
+	for _, doc := range docs {
+		if apis[doc.Name] == nil {
+			apis[doc.Name] = &published{getters: map[*discovery.Document][]string{}}
+		}
+		api := apis[doc.Name]
+		for _, m := range doc.All() {
+			getter := m.HTTPMethod == http.MethodGet && isGetter.MatchString(m.ID)
+			polls := getter || strings.HasSuffix(m.ID, ".wait") || strings.HasSuffix(m.ID, ".fetchPredictOperation")
+			if !polls || !doc.Schemas[m.Response.Name].IsOperation() {
+				continue
+			}
+			parts := pathVariable.Split(doc.Template(m), -1)
+			for i := range parts {
+				parts[i] = regexp.QuoteMeta(parts[i])
+			}
+			api.routes = append(api.routes, regexp.MustCompile("^"+m.HTTPMethod+" "+strings.Join(parts, "[^/:]+")+"$"))
+			if getter {
+				api.getters[doc] = append(api.getters[doc], fill(doc.Template(m)))
+			}
+		}
+	}
+	return apis
+}
+
+func fill(template string) string { return pathVariable.ReplaceAllString(template, "x1") }
+
+// nearestGetter returns the path of the getter that shares most with the call's.
+// Discovery does not say which one a method's operations belong to.
+func (p *published) nearestGetter(doc *discovery.Document, call string) (nearest string) {
+	candidates := p.getters[doc]
+	for other, getters := range p.getters {
+		if len(p.getters[doc]) == 0 && (other.Version == "v1" || candidates == nil) {
+			candidates = getters
+		}
+	}
+	best := -1
+	for _, getter := range candidates {
+		a, b := versionPrefix.ReplaceAllString(getter, ""), versionPrefix.ReplaceAllString(call, "")
+		shared := 0
+		for shared < min(len(a), len(b)) && a[shared] == b[shared] {
+			shared++
+		}
+		if score := shared*1000 + 999 - len(a); score > best {
+			nearest, best = getter, score
+		}
+	}
+	return nearest
+}
+
+// operationBody writes an operation as its API does, given the path of its getter.
+func operationBody(doc *discovery.Document, m discovery.Method, getter string, done bool) string {
+	schema := doc.Schemas[m.Response.Name]
+	status, name := map[bool]string{false: "RUNNING", true: "DONE"}[done], versionPrefix.ReplaceAllString(getter, "")
+	switch {
+	case schema.Properties["kind"].Default == "dns#operation":
+		return fmt.Sprintf(`{"kind":"dns#operation","id":"x1","status":%q}`, map[bool]string{false: "pending", true: "done"}[done])
+	case doc.Name == "container":
+		return fmt.Sprintf(`{"name":"x1","status":%q,"selfLink":"https://container.googleapis.com%s"}`, status, getter)
+	case schema.Has("operationType"):
+		kind := cmp.Or(schema.Properties["kind"].Default, "sql#operation")
+		return fmt.Sprintf(`{"kind":%q,"name":"x1","status":%q,"selfLink":"https://www.googleapis.com%s"}`, kind, status, getter)
+	case doc.Name == "storage":
+		return fmt.Sprintf(`{"kind":"storage#operation","name":"projects/_/buckets/x1/operations/x1","done":%t}`, done)
+	case doc.Name == "speech", doc.Name == "drive", doc.Name == "streetviewpublish":
+		name = "x1"
+	case strings.HasSuffix(m.ID, ".predictLongRunning"):
+		name = strings.TrimSuffix(versionPrefix.ReplaceAllString(fill(doc.Template(m)), ""), ":predictLongRunning") + "/operations/x1"
+	}
+	if name = strings.TrimPrefix(name, "admin/"); !done {
+		return fmt.Sprintf(`{"name":%q}`, name)
+	}
+	return fmt.Sprintf(`{"name":%q,"done":true}`, name)
+}
+
+func TestEveryPublishedMethod(t *testing.T) {
+	docs, err := discovery.Load()
+	must(t, err)
+	apis := publishedRoutes(docs)
+	var starters, polled, takeID, gotID int
+
+	synctest.Test(t, func(t *testing.T) {
+		for _, doc := range docs {
+			api := apis[doc.Name]
+			for _, m := range doc.All() {
+				path := fill(doc.Template(m))
+				var getter string
+				if m.HTTPMethod != http.MethodGet && doc.Schemas[m.Response.Name].IsOperation() {
+					getter = api.nearestGetter(doc, path)
+				}
+				base := play(ok(`{}`))
+				if getter != "" {
+					base = play(ok(operationBody(doc, m, getter, false)), ok(operationBody(doc, m, getter, true)))
+				}
+				got := do(transport.New(base), request(t.Context(), m.HTTPMethod, strings.TrimSuffix(doc.RootURL, "/")+path, ""))
+
+				takes, has := m.Parameters["requestId"].Location == "query", base.sent[0].URL.Query().Has("requestId")
+				if has && !takes {
+					t.Errorf("%s (%s) got a requestId that it does not take", m.ID, doc.Version)
+				}
+				takeID, gotID = takeID+count(takes), gotID+count(has)
+
+				switch {
+				case getter == "":
+				case notWaited.MatchString(m.ID):
+					if len(base.sent) > 1 {
+						t.Errorf("%s (%s) was waited for", m.ID, doc.Version)
+					}
+				case len(base.sent) == 2 && got.status == http.StatusOK && api.serves(base.sent[1].Request):
+					starters, polled = starters+1, polled+1
+				default:
+					starters++
+					t.Logf("%s (%s): last request %s", m.ID, doc.Version, base.sent[len(base.sent)-1].URL)
+				}
+			}
+		}
+	})
+
+	t.Logf("%d documents: %d of %d starters polled at a published route; requestId on %d of %d", len(docs), polled, starters, gotID, takeID)
+	if starters < 5000 || polled*1000 < starters*999 {
+		t.Errorf("%d of %d starters were polled at a published route, want 99.9%%", polled, starters)
+	}
+	if takeID < 3000 || gotID*100 < takeID*97 {
+		t.Errorf("%d of the %d methods that take a requestId got one, want 97%%", gotID, takeID)
+	}
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

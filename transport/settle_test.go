@@ -1,0 +1,390 @@
+package transport_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/gcptest"
+	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/transport"
+)
+
+func TestStatusOfAFailedOperation(t *testing.T) {
+	compute := func(status int, code string) string {
+		return computeOp("DONE", fmt.Sprintf(`,"httpErrorStatusCode":%d,"error":{"errors":[{"code":%q,"message":"m"}]}`, status, code))
+	}
+	grpc := func(code int) string {
+		return fmt.Sprintf(`{"name":"operations/o","done":true,"error":{"code":%d,"message":"m"}}`, code)
+	}
+	for _, c := range []struct {
+		name, method, body string
+		want               int
+	}{
+		{"400 is kept", "POST", compute(400, "RESOURCE_IN_USE"), 400},
+		{"403 is kept", "POST", compute(403, "QUOTA_EXCEEDED"), 403},
+		{"412 is kept", "POST", compute(412, "CONDITION_NOT_MET"), 412},
+		{"404 is kept for a delete", "DELETE", compute(404, "RESOURCE_NOT_FOUND"), 404},
+		{"404 is not kept for a resize", "POST", compute(404, "RESOURCE_NOT_FOUND"), 424},
+		{"409 is kept for already-exists", "POST", compute(409, "RESOURCE_ALREADY_EXISTS"), 409},
+		{"another 409 is not", "POST", compute(409, "CONFLICT"), 424},
+		{"429 would be resent", "POST", compute(429, "X"), 424},
+		{"503 would be resent", "POST", compute(503, "X"), 424},
+		{"a status with no error is a failure", "POST", computeOp("DONE", `,"httpErrorStatusCode":400`), 400},
+		{"an error of another form is a failure", "POST", computeOp("DONE", `,"error":"boom"`), 424},
+		{"an empty error is none", "POST", computeOp("DONE", `,"error":{"errors":[]}`), 200},
+		{"Compute's statusMessage is none", "POST", computeOp("DONE", `,"statusMessage":"ok"`), 200},
+		{"gRPC invalid argument", "POST", grpc(3), 400},
+		{"gRPC not found on a create", "POST", grpc(5), 424},
+		{"gRPC not found on a delete", "DELETE", grpc(5), 404},
+		{"gRPC already exists", "POST", grpc(6), 409},
+		{"gRPC exhausted", "POST", grpc(8), 424},
+		{"gRPC aborted", "POST", grpc(10), 424},
+		{"gRPC unavailable", "POST", grpc(14), 424},
+		{"Cloud SQL has no status", "POST", `{"kind":"sql#operation","name":"o","status":3,"error":{"errors":[{"code":"X"}]}}`, 424},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got := do(transport.New(play(ok(c.body))), request(t.Context(), c.method, "https://new.googleapis.com/v1/things", ""))
+			wantStatus(t, got, c.want)
+			var body struct{ Error struct{ Code int } }
+			if _ = json.Unmarshal([]byte(got.body), &body); c.want != http.StatusOK && body.Error.Code != c.want {
+				t.Errorf("the body's code, which clients prefer, is %d", body.Error.Code)
+			}
+		})
+	}
+}
+
+func TestAFailedOperationIsNotResentByAnOuterTransport(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base := play(ok(computeOp("DONE", `,"httpErrorStatusCode":403,"error":{"errors":[{"code":"RATE_LIMIT_EXCEEDED"}]}`)))
+		wantStatus(t, post(t.Context(), transport.New(transport.New(base)), disksURL, diskBody), http.StatusForbidden)
+		if len(base.sent) != 1 {
+			t.Errorf("sent %d times", len(base.sent))
+		}
+	})
+}
+
+func TestWhatPassesThrough(t *testing.T) {
+	const g = ".googleapis.com"
+	running, pending := computeOp("RUNNING", ""), `{"name":"projects/p/locations/l/operations/o"}`
+	for _, c := range []struct{ name, method, url, body string }{
+		{"a GET", "GET", diskURL, running},
+		{"the caller's own wait", "POST", computeRoot + "/global/operations/op-1/wait", running},
+		{"a :wait of an unknown API", "POST", "https://new" + g + "/v1/operations/o:wait", pending},
+		{"a batch", "POST", "https://compute" + g + "/batch/compute/v1", running},
+		{"a wrapped operation", "POST", sqlURL + "/i/sslCerts", `{"kind":"sql#sslCertsInsert","operation":{"kind":"sql#operation"}}`},
+		{"a secret called operations", "POST", "https://secretmanager" + g + "/v1/projects/p/secrets/operations:addVersion?fields=name",
+			`{"name":"projects/p/secrets/operations/versions/1"}`},
+		{"a rewrite", "POST", "https://storage" + g + "/storage/v1/b/a/o/x/rewriteTo/b/b/o/y", `{"kind":"storage#rewriteResponse","done":false}`},
+		{"a script's result", "POST", "https://script" + g + "/v1/scripts/s:run", `{"done":true,"error":{"code":3}}`},
+		{"a relocation", "POST", "https://storage" + g + "/storage/v1/b/b/relocate", `{"kind":"storage#operation","name":"projects/_/buckets/b/operations/o"}`},
+		{"a seek", "POST", "https://us-east1-pubsublite" + g + "/v1/admin/projects/p/locations/l/subscriptions/s:seek", pending},
+		{"an inventory call", "POST", "https://retail" + g + "/v2/projects/p/locations/l/catalogs/c/branches/b/products/x:setInventory", pending},
+		{"a build", "POST", "https://cloudbuild" + g + "/v1/projects/p/builds", pending},
+		{"a job run on an emulator", "POST", "http://127.0.0.1:1/v2/projects/p/locations/l/jobs/j:run", pending},
+		{"a DNS change", "POST", "https://dns" + g + "/dns/v1/projects/p/managedZones/z/changes", `{"kind":"dns#change","id":"1","status":"pending"}`},
+		{"a BigQuery job", "POST", "https://bigquery" + g + "/bigquery/v2/projects/p/jobs", `{"kind":"bigquery#job","status":{"state":"RUNNING"}}`},
+	} {
+		virtual(t, c.name, func(t *testing.T) {
+			base := play(ok(c.body))
+			if got := do(transport.New(base), request(t.Context(), c.method, c.url, "")); got.body != c.body || len(base.sent) != 1 {
+				t.Errorf("%d requests, and got %s", len(base.sent), got.text())
+			}
+		})
+	}
+}
+
+func TestPollsCarryTheCallsIdentityAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base := play(ok(computeOp("RUNNING", "")), ok(computeOp("DONE", "")))
+		req := request(t.Context(), http.MethodPost,
+			"https://compute.mtls.googleapis.com:443/compute/v1/projects/p/setCommonInstanceMetadata?key=K&quotaUser=u&fields=id&size=3&alt=json", "{}")
+		identity := http.Header{
+			"Authorization": {"Bearer T"}, "X-Goog-User-Project": {"q"}, "X-Goog-Api-Version": {"2026-01"}, "X-Goog-Request-Params": {"a=b"},
+		}
+		req.Header = identity.Clone()
+		req.Header.Set("If-Match", "etag")
+		req.Header.Set("X-Goog-FieldMask", "id")
+		wantStatus(t, do(transport.New(base), req), http.StatusOK)
+
+		if call := base.sent[0]; call.URL.Query().Has("fields") || call.Header.Get("X-Goog-FieldMask") != "" || call.Header.Get("If-Match") == "" {
+			t.Errorf("the call went as %s with %v", call.URL, call.Header)
+		}
+		poll := base.sent[1]
+		want := "https://compute.mtls.googleapis.com:443/compute/v1/projects/p/zones/us-central1-a/operations/op-1/wait?key=K&quotaUser=u&alt=json"
+		if poll.URL.String() != want || fmt.Sprint(poll.Header) != fmt.Sprint(identity) {
+			t.Errorf("the poll went to %s with %v", poll.URL, poll.Header)
+		}
+	})
+}
+
+func TestPollsOutlastTrouble(t *testing.T) {
+	for name, fault := range map[string]gcptest.Fault{
+		"refusals":           {Kind: gcptest.RateLimit, For: 20 * time.Minute},
+		"server errors":      {Kind: gcptest.HTTPError, For: 20 * time.Minute},
+		"broken connections": {Kind: gcptest.Reset, For: 20 * time.Minute},
+		"cut bodies":         {Kind: gcptest.CutBody, After: true, For: 20 * time.Minute},
+		"silence":            {Kind: gcptest.Hang, For: 20 * time.Minute},
+		"a short 404":        {Status: http.StatusNotFound, For: 40 * time.Second},
+		"a short 401":        {Status: http.StatusUnauthorized, For: 10 * time.Second},
+	} {
+		for url, body := range map[string]string{disksURL: diskBody, poolsURL: poolBody} {
+			virtual(t, name, func(t *testing.T) {
+				fake := fakeWith(t, gcptest.Outcome{Duration: 5 * time.Second})
+				fake.Inject(gcptest.Match{Class: gcptest.Poll}, fault)
+				got := post(t.Context(), transport.New(fake), url, body)
+				wantStatus(t, got, http.StatusOK)
+				wantText(t, got.body, `"DONE"`)
+				wantBetween(t, got.took, fault.For, fault.For+3*time.Minute)
+				if writes, polls := len(fake.Requests(gcptest.Match{Class: gcptest.Write})), len(fake.Requests(gcptest.Match{})); writes != 1 || polls > 300 {
+					t.Errorf("%d writes in %d requests", writes, polls)
+				}
+			})
+		}
+	}
+}
+
+func TestALongPollThatFailsGivesWayToGET(t *testing.T) {
+	for name, fault := range map[string]gcptest.Fault{
+		"forbidden": {Status: http.StatusForbidden}, "unimplemented": {Status: http.StatusNotImplemented},
+		"unavailable": {}, "reset": {Kind: gcptest.Reset},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			fake := fakeWith(t, gcptest.Outcome{Duration: time.Minute})
+			fake.Inject(gcptest.Match{Action: "operations.wait"}, fault)
+			got := post(t.Context(), transport.New(fake), disksURL, diskBody)
+			wantStatus(t, got, http.StatusOK)
+			wantBetween(t, got.took, time.Minute, 80*time.Second)
+			if waits := len(fake.Requests(gcptest.Match{Action: "operations.wait"})); waits > 3 {
+				t.Errorf("%d long polls", waits)
+			}
+		})
+	}
+	virtual(t, "one that returns early is not repeated at once", func(t *testing.T) {
+		base := play(ok(computeOp("RUNNING", "")))
+		post(t.Context(), transport.New(base, transport.WaitLimit(time.Minute)), disksURL, diskBody)
+		if polls := len(base.sent) - 1; polls < 5 || polls > 15 {
+			t.Errorf("%d polls in a minute", polls)
+		}
+	})
+}
+
+func TestUnknownOutcome(t *testing.T) {
+	for _, c := range []struct {
+		name        string
+		poll        reply
+		deadline    time.Duration
+		least, most time.Duration
+		says        string
+	}{
+		{"time runs out", ok(computeOp("RUNNING", "")), 0, 4 * time.Hour, 4 * time.Hour, "time ran out"},
+		{"just before the deadline", ok(computeOp("RUNNING", "")), time.Minute, 58 * time.Second, time.Minute - time.Millisecond, "time ran out"},
+		{"polls are 401", apiError(401, "authError", "expired"), 0, 30 * time.Second, time.Minute, "401: expired"},
+		{"polls are 403", apiError(403, "forbidden", "no permission"), 0, 30 * time.Second, time.Minute, "403: no permission"},
+		{"polls are 404", apiError(404, "notFound", "gone"), 0, time.Minute, 2 * time.Minute, "404: gone"},
+		{"polls time out", reply{err: &net.OpError{Op: "read", Err: context.DeadlineExceeded}}, time.Hour, 59 * time.Minute, time.Hour, "last poll"},
+		{"polls bring another operation", ok(strings.ReplaceAll(computeOp("DONE", ""), "op-1", "op-2")), 0, 0, time.Minute, "not this operation"},
+		{"polls bring an empty object", ok(`{}`), 0, 0, time.Minute, "not this operation"},
+		{"polls bring HTML", ok(`<html>`), 0, 0, time.Minute, "malformed"},
+	} {
+		virtual(t, c.name, func(t *testing.T) {
+			ctx := t.Context()
+			if c.deadline > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, c.deadline)
+				defer cancel()
+			}
+			got := post(ctx, transport.New(play(ok(computeOp("RUNNING", "")), c.poll)), disksURL, diskBody)
+			unknown, isUnknown := errors.AsType[*opwatch.UnknownError](got.err)
+			if !isUnknown || unknown.Operation.Token() == "" {
+				t.Fatalf("got %d %s", got.status, got.text())
+			}
+			wantText(t, got.text(), "op-1", "accepted", c.says)
+			wantBetween(t, got.took, c.least, c.most)
+			var timeout interface{ Timeout() bool }
+			if errors.Unwrap(got.err) != nil || errors.As(got.err, &timeout) || errors.Is(got.err, context.DeadlineExceeded) {
+				t.Error("a caller could take the error for one that is safe to retry")
+			}
+		})
+	}
+}
+
+func TestACanceledCallCanBeResumed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := fakeWith(t, gcptest.Outcome{Duration: time.Minute, Unready: time.Minute})
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(10*time.Second, cancel)
+		var token string
+		ctx = transport.WithCallOptions(ctx, transport.OnStart(func(op opwatch.Operation) { token = op.Token() }))
+		rt := transport.New(fake)
+		got := post(ctx, rt, poolsURL, poolBody)
+		if !errors.Is(got.err, context.Canceled) || got.took != 10*time.Second {
+			t.Fatalf("got %v after %v", got.err, got.took)
+		}
+
+		op, err := (&opwatch.Watcher{Transport: rt}).Resume(t.Context(), token)
+		if pool, _ := fake.Resource(poolName); err != nil || !op.Done || pool.Status != "RUNNING" {
+			t.Errorf("got %v with the pool %s", err, pool.Status)
+		}
+	})
+}
+
+func TestCallOptions(t *testing.T) {
+	type opts = []transport.CallOption
+	slow := gcptest.Outcome{Duration: time.Minute}
+	fails := gcptest.Outcome{Duration: time.Minute, Failure: &gcptest.Failure{}}
+	failsAtOnce := gcptest.Outcome{Duration: gcptest.Immediately, Failure: &gcptest.Failure{}}
+	for _, c := range []struct {
+		name    string
+		opts    opts
+		outcome gcptest.Outcome
+		status  int
+		done    bool
+		took    time.Duration
+	}{
+		{"NoWait", opts{transport.NoWait()}, slow, 200, false, 0},
+		{"NoWait still reports a failure in hand", opts{transport.NoWait()}, failsAtOnce, 424, false, 0},
+		{"Wait undoes NoWait", opts{transport.NoWait(), transport.Wait()}, slow, 200, true, time.Minute},
+		{"ResendOnly", opts{transport.ResendOnly()}, fails, 200, false, 0},
+		{"ResendOnly leaves a failure alone", opts{transport.ResendOnly()}, failsAtOnce, 200, true, 0},
+		{"HandBackAfter", opts{transport.HandBackAfter(25 * time.Second)}, slow, 200, false, 25 * time.Second},
+		{"HandBackAfter reports a failure in time", opts{transport.HandBackAfter(time.Hour)}, fails, 424, false, time.Minute},
+		{"KeepFailedOperations", opts{transport.KeepFailedOperations()}, fails, 200, true, time.Minute},
+		{"WaitLimit", opts{transport.WaitLimit(10 * time.Second)}, slow, 0, false, 10 * time.Second},
+	} {
+		check := func(t *testing.T, got result) {
+			wantStatus(t, got, c.status)
+			if op, _ := opwatch.Parse([]byte(got.body)); op.Done != c.done || got.took != c.took {
+				t.Errorf("done %t after %v, want %t after %v", op.Done, got.took, c.done, c.took)
+			}
+		}
+		virtual(t, c.name+" for a transport", func(t *testing.T) {
+			var all []transport.Option
+			for _, opt := range c.opts {
+				all = append(all, opt)
+			}
+			check(t, post(t.Context(), transport.New(fakeWith(t, c.outcome), all...), disksURL, diskBody))
+		})
+		virtual(t, c.name+" for one call", func(t *testing.T) {
+			rt := transport.New(fakeWith(t, c.outcome))
+			check(t, post(transport.WithCallOptions(t.Context(), c.opts...), rt, disksURL, diskBody))
+			if next := post(t.Context(), rt, disksURL, `{"name":"e"}`); strings.Contains(next.body, `"RUNNING"`) || next.err != nil {
+				t.Errorf("the next call got %s", next.text())
+			}
+		})
+	}
+}
+
+func TestReadiness(t *testing.T) {
+	const groupName = "projects/p/zones/us-central1-a/instanceGroupManagers/g"
+	const resize = computeRoot + "/zones/us-central1-a/instanceGroupManagers/g/resize?size=3"
+	groups := transport.WithReadiness(opwatch.InstanceGroupReadiness())
+	late := gcptest.Outcome{Unready: 10 * time.Minute}
+	for _, c := range []struct {
+		name, url, body string
+		opt             transport.CallOption
+		outcome         gcptest.Outcome
+		read            *gcptest.Fault
+		waits           bool
+		fails, warns    string
+	}{
+		{name: "ERROR is a failure", url: poolsURL, body: poolBody, outcome: gcptest.Outcome{State: "ERROR"}, fails: "ERROR"},
+		{name: "RUNNING_WITH_ERROR is a warning", url: poolsURL, body: poolBody, outcome: gcptest.Outcome{State: "RUNNING_WITH_ERROR"}, warns: "RUNNING_WITH_ERROR"},
+		{name: "a forbidden read is a warning", url: poolsURL, body: poolBody, outcome: late, read: &gcptest.Fault{Status: 403}, warns: "READINESS_UNCHECKED"},
+		{name: "a pool that is gone is a failure", url: poolsURL, body: poolBody, read: &gcptest.Fault{Status: 404}, fails: "404"},
+		{name: "a refused read is repeated", url: poolsURL, body: poolBody, outcome: late, read: &gcptest.Fault{Kind: gcptest.RateLimit, Times: 3}, waits: true},
+		{name: "it can be turned off", url: poolsURL, body: poolBody, opt: transport.WithoutReadiness(), outcome: late},
+		{name: "a group is not awaited by default", url: resize, outcome: late},
+		{name: "a group on request", url: resize, opt: groups, outcome: late, waits: true},
+		{name: "a group that stays unstable", url: resize, opt: groups, outcome: gcptest.Outcome{Unready: gcptest.Forever}, waits: true, fails: "UNSTABLE"},
+		{name: "Cloud SQL on request", url: sqlURL, body: `{"name":"i"}`, opt: transport.WithReadiness(opwatch.SQLInstanceReadiness()), outcome: late, waits: true},
+		{name: "anything by the user's test", url: redisURL + "?instanceId=r", body: `{}`, outcome: late, waits: true, opt: transport.WithReadiness(opwatch.Readiness{
+			Applies: func(op opwatch.Operation) bool { return op.Service == "redis" },
+			Check: func(resource []byte) (string, opwatch.Health) {
+				if strings.Contains(string(resource), `"READY"`) {
+					return "READY", opwatch.Ready
+				}
+				return "CREATING", opwatch.Pending
+			},
+		})},
+	} {
+		virtual(t, c.name, func(t *testing.T) {
+			fake := fakeWith(t, c.outcome)
+			must(t, fake.Seed(groupName, ""))
+			if c.read != nil {
+				fake.Inject(gcptest.Match{Action: "nodePools.get"}, *c.read)
+			}
+			var last opwatch.Operation
+			got := post(t.Context(), transport.New(fake, c.opt, transport.OnProgress(func(op opwatch.Operation) { last = op })), c.url, c.body)
+			if _, unready := errors.AsType[*opwatch.NotReadyError](got.err); unready != (c.fails != "") || (got.took >= 10*time.Minute) != c.waits {
+				t.Fatalf("after %v got %s", got.took, got.text())
+			}
+			wantText(t, got.text(), c.fails)
+			if warned := slices.ContainsFunc(last.Warnings, func(p opwatch.Problem) bool { return p.Code == c.warns }); warned != (c.warns != "") {
+				t.Errorf("warnings: %v", last.Warnings)
+			}
+		})
+	}
+}
+
+func TestOptInOperations(t *testing.T) {
+	const jobs = "https://bigquery.googleapis.com/bigquery/v2/projects/p/jobs"
+	job := func(status string) string {
+		return `{"kind":"bigquery#job","jobReference":{"projectId":"p","jobId":"j","location":"EU"},"status":` + status + `}`
+	}
+	ticket := opwatch.Dialect{
+		Name: "ticket",
+		Parse: func(body []byte) (opwatch.Operation, bool) {
+			var doc struct{ Ticket, Phase string }
+			err := json.Unmarshal(body, &doc)
+			return opwatch.Operation{Name: doc.Ticket, Done: doc.Phase == "closed"}, err == nil && doc.Ticket != ""
+		},
+		PollPath: func(_ *url.URL, op opwatch.Operation) string { return "/v1/tickets/" + op.Name + "?view=full" },
+	}
+	for _, c := range []struct {
+		name                    string
+		opt                     transport.CallOption
+		url, first, final, poll string
+		status                  int
+	}{
+		{"a DNS change", transport.WithDialects(opwatch.DNSChanges()), "https://dns.googleapis.com/dns/v1/projects/p/managedZones/z/changes",
+			`{"id":"7","status":"pending","kind":"dns#change"}`, `{"id":"7","status":"done","kind":"dns#change"}`, "/dns/v1/projects/p/managedZones/z/changes/7", 200},
+		{"a BigQuery job with harmless errors", transport.WithDialects(opwatch.BigQueryJobs()), jobs,
+			job(`{"state":"RUNNING"}`), job(`{"state":"DONE","errors":[{"reason":"invalid"}]}`), "/bigquery/v2/projects/p/jobs/j?location=EU", 200},
+		{"a BigQuery load that fails", transport.WithDialects(opwatch.BigQueryJobs()), strings.Replace(jobs, ".com/", ".com/upload/", 1),
+			job(`{"state":"RUNNING"}`), job(`{"state":"DONE","errorResult":{"reason":"invalid"}}`), "/bigquery/v2/projects/p/jobs/j?location=EU", 400},
+		{"a workload", transport.WaitForWorkloads(), "https://run.googleapis.com/v2/projects/p/locations/l/jobs/j:run",
+			`{"name":"projects/p/locations/l/operations/o"}`, `{"done":true}`, "/v2/projects/p/locations/l/operations/o:wait", 200},
+		{"the user's own dialect", transport.WithDialects(ticket), "https://new.googleapis.com/v1/tickets",
+			`{"ticket":"t","phase":"open"}`, `{"ticket":"t","phase":"closed"}`, "/v1/tickets/t?view=full", 200},
+	} {
+		virtual(t, c.name, func(t *testing.T) {
+			base := play(ok(c.first), ok(c.final))
+			wantStatus(t, post(t.Context(), transport.New(base, c.opt), c.url, "{}"), c.status)
+			if len(base.sent) != 2 || base.sent[1].URL.RequestURI() != c.poll {
+				t.Errorf("%d requests, the last to %s", len(base.sent), base.sent[len(base.sent)-1].URL)
+			}
+		})
+	}
+}
+
+func TestADryRunNeedNotBePollable(t *testing.T) {
+	const pending = `{"name":"projects/p/locations/l/operations/o"}`
+	for url, body := range map[string]string{redisURL + "?validateOnly=true": `{}`, redisURL: `{"validateOnly":true}`} {
+		synctest.Test(t, func(t *testing.T) {
+			got := post(t.Context(), transport.New(play(ok(pending), apiError(404, "notFound", "none"))), url, body)
+			if got.body != pending || got.took > 2*time.Second {
+				t.Errorf("after %v got %s", got.took, got.text())
+			}
+		})
+	}
+}
