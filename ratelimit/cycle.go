@@ -88,7 +88,7 @@ func (c *cycle) observe(closedAt time.Time, found span) {
 	case c.fit(c.period, closedAt, found):
 		c.seen, c.sure = c.seen || sharp, c.sure || sharp
 	case !sharp:
-		c.edge, c.seen, c.sure = found, false, false
+		c.seen, c.sure = false, false
 	case c.stated > 0 || !c.seen:
 		c.edge, c.seen, c.sure = found, true, false
 	case c.fit(usualWindow, closedAt, found) || c.fit(olderWindow, closedAt, found):

@@ -181,15 +181,18 @@ func (b *bucket) merge(x *exchange, records []quotastore.Record, now time.Time) 
 			b.mergeRecord(x, rec, now)
 		}
 	}
-	if b.whole != nil {
-		// Another process may have seen a second method draw a method's refusal.
-		b.removeGates(func(g *gate) bool { return g.method != "" && g.quota == b.whole.quota && !g.private })
-	}
+	b.removeGates(func(g *gate) bool { return !g.private && b.superseded(g.method, g.quota) })
 	for g := range b.gates() {
 		if !held[g.method] {
 			g.dirty = true // the store has restarted, or the record has expired
 		}
 	}
+}
+
+// superseded reports whether a method's quota has turned out to be the whole
+// bucket's, which another process may have been the one to see.
+func (b *bucket) superseded(method, quota string) bool {
+	return method != "" && b.whole != nil && b.whole.quota == quota
 }
 
 func (b *bucket) mergeRecord(x *exchange, rec quotastore.Record, now time.Time) {
@@ -214,7 +217,7 @@ func (b *bucket) mergeRecord(x *exchange, rec quotastore.Record, now time.Time) 
 		k, ok := decode(rec, x.started.Add(now.Sub(x.started)/2))
 		newer := g != nil && (g.dirty || sent.State != "") && g.follows(&k)
 		switch {
-		case ok && !k.outdated(now) && !newer:
+		case ok && !newer && !k.outdated(now) && !b.superseded(rec.Gate, k.quota):
 			g = b.adopt(g, rec.Gate, k, now)
 		case g == nil:
 			return

@@ -125,6 +125,24 @@ func TestANeighbourThatLeavesIsNoticed(t *testing.T) {
 	})
 }
 
+func TestABusyNeighbourCostsLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// It asks for 10 a second all through each window, so it gets what we leave.
+		ours := map[time.Duration]int{}
+		q := &quota{says: stated, instead: func(now time.Duration) bool {
+			if ours[now/minute]+int(now%minute/(100*ms)) >= 1500 {
+				return false
+			}
+			ours[now/minute]++
+			return true
+		}}
+		time.Sleep(15 * second)
+		if took := job(t, q, 14500, 64, ratelimit.New()); took > 9*minute || q.refusals*50 > q.requests {
+			t.Errorf("took %v with %d of %d refused", took, q.refusals, q.requests)
+		}
+	})
+}
+
 func TestALongQueueIsServedInOrderAndFailsNoOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const calls = 30000

@@ -116,12 +116,6 @@ func (q *quota) send() (window int, refusal *ratelimit.Refusal) {
 	return window, &r
 }
 
-func (q *quota) setLimit(n int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.limit = n
-}
-
 func (q *quota) refused() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
