@@ -1,0 +1,69 @@
+package ledger
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/wire"
+)
+
+// A tappedBody keeps a copy of a response's body without delaying it.
+type tappedBody struct {
+	io.ReadCloser
+	client context.Context
+	length int64 // as the header states it, or -1
+	zipped bool
+	drain  bool
+	done   func(body []byte, delivered bool) // nil once called
+
+	kept []byte
+	gone bool // the client had left before some of the body came
+}
+
+// tap calls done once, with as much of the body as came, and before the client
+// can have had its last byte. With drain it reads on after the client has left.
+func tap(req *http.Request, resp *http.Response, drain bool, done func(body []byte, delivered bool)) {
+	resp.Body = &tappedBody{
+		ReadCloser: resp.Body, client: req.Context(), length: resp.ContentLength, drain: drain, done: done,
+		zipped: strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip"),
+	}
+}
+
+func (b *tappedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.done == nil {
+		return n, err
+	}
+	b.kept = append(b.kept, p[:n]...)
+	b.gone = b.gone || n > 0 && b.client.Err() != nil
+	if err != nil || int64(len(b.kept)) == b.length || len(b.kept) > wire.MaxDocument {
+		b.finish()
+	}
+	return n, err
+}
+
+func (b *tappedBody) Close() error {
+	if b.done != nil && b.drain {
+		rest, _ := io.ReadAll(io.LimitReader(b.ReadCloser, wire.MaxDocument))
+		b.kept, b.gone = append(b.kept, rest...), b.gone || len(rest) > 0
+	}
+	if b.done != nil {
+		b.finish()
+	}
+	return b.ReadCloser.Close()
+}
+
+func (b *tappedBody) finish() {
+	body, done := b.kept, b.done
+	b.kept, b.done = nil, nil
+	if b.zipped {
+		if unzipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
+			body, _ = io.ReadAll(io.LimitReader(unzipped, wire.MaxDocument)) // a cut document does not parse
+		}
+	}
+	done(body, !b.gone)
+}

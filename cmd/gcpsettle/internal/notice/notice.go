@@ -1,0 +1,56 @@
+// Package notice writes gcpsettle's own lines on a stderr that it shares with a
+// child. They are whole lines, since redrawing would erase the child's output.
+package notice
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+// maxWarnings keeps a broken network from burying the child's output.
+const maxWarnings = 10
+
+// A Printer writes lines. It is safe for concurrent use.
+type Printer struct {
+	mu     sync.Mutex
+	out    io.Writer
+	warned map[string]bool
+}
+
+// NewPrinter returns a printer that writes to out.
+func NewPrinter(out io.Writer) *Printer { return &Printer{out: out, warned: map[string]bool{}} }
+
+// Print writes each text as one line.
+func (p *Printer) Print(texts ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, text := range texts {
+		_, _ = fmt.Fprintln(p.out, "gcpsettle:", OneLine(text)) // there is nowhere else to complain
+	}
+}
+
+// Warn prints a text unless it has been printed before.
+func (p *Printer) Warn(text string) {
+	p.mu.Lock()
+	fresh := !p.warned[text] && len(p.warned) < maxWarnings
+	if fresh {
+		p.warned[text] = true
+	}
+	p.mu.Unlock()
+	if fresh {
+		p.Print(text)
+	}
+}
+
+// OneLine replaces line breaks and terminal controls with spaces.
+func OneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,105 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"strings"
+)
+
+// A googleConn is a connection on which the proxy plays one of Google's hosts.
+type googleConn struct {
+	net.Conn
+	host string
+}
+
+type hostKey struct{}
+
+func withHost(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, hostKey{}, conn.(*tls.Conn).NetConn().(googleConn).host)
+}
+
+// intercept answers a CONNECT itself, and passes the connection to the inner server.
+func (p *Proxy) intercept(w http.ResponseWriter, r *http.Request) {
+	host := strings.ToLower(strings.TrimSuffix(r.URL.Hostname(), "."))
+	cert, err := p.config.Issue(host)
+	if err != nil {
+		http.Error(w, "gcpsettle: "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	client, err := establish(w)
+	if err != nil {
+		return
+	}
+	offered := false
+	conn := tls.Server(googleConn{client, host}, &tls.Config{
+		NextProtos: []string{"h2", "http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			offered = true
+			return cert, nil
+		},
+	})
+	if err := conn.HandshakeContext(p.ctx); err != nil {
+		if offered && isRejection(err) {
+			p.config.Warn("a program refused this run's certificate for " + host +
+				": it ignores the CA variables, so it cannot work under gcpsettle run")
+		}
+		_ = conn.Close()
+		return
+	}
+	select {
+	case p.opened.conns <- conn:
+	case <-p.ctx.Done():
+		_ = conn.Close()
+	}
+}
+
+// isRejection tells a client that distrusts the certificate from one that went
+// away. OpenSSL sends its alert in the clear, which reads as a bad record.
+func isRejection(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, "certificate") || strings.Contains(text, "bad record MAC")
+}
+
+func (p *Proxy) serveInner(w http.ResponseWriter, r *http.Request) {
+	p.serveGoogle(w, r, r.Context().Value(hostKey{}).(string))
+}
+
+// serveGoogle sends a request to the host that the client connected to,
+// whatever its Host header says.
+func (p *Proxy) serveGoogle(w http.ResponseWriter, r *http.Request, host string) {
+	r = r.Clone(r.Context())
+	r.URL.Scheme, r.URL.Host = "https", host
+	if isGRPC(r) || r.Header.Get("Upgrade") != "" {
+		p.forward(w, r, p.config.Network)
+		return
+	}
+	if err := readAhead(r); err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	p.forward(w, r, p.config.Calls)
+}
+
+func isGRPC(r *http.Request) bool {
+	return r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
+}
+
+// A connQueue is a listener whose connections are already open.
+type connQueue struct {
+	conns chan net.Conn
+	done  <-chan struct{}
+	addr  net.Addr
+}
+
+func (q *connQueue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.done:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *connQueue) Close() error   { return nil }
+func (q *connQueue) Addr() net.Addr { return q.addr }

@@ -1,0 +1,134 @@
+package proxy
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+	socks "golang.org/x/net/proxy"
+)
+
+const dialTimeout = 30 * time.Second
+
+// A Network is the way out: directly, or through the user's own proxy. As a
+// RoundTripper it sends a request to Google, or to the server that stands in.
+type Network struct {
+	proxyFor func(*url.URL) (*url.URL, error)
+	roots    *x509.CertPool
+	upstream *url.URL
+	dialer   net.Dialer
+
+	google, grpc, other *http.Transport
+}
+
+// NewNetwork returns the network that the proxy variables describe. If upstream
+// is not nil, it gets what is meant for Google.
+func NewNetwork(getenv func(string) string, roots *x509.CertPool, upstream *url.URL) *Network {
+	all := either(getenv, "ALL_PROXY")
+	rules := httpproxy.Config{
+		HTTPProxy:  cmp.Or(either(getenv, "HTTP_PROXY"), all),
+		HTTPSProxy: cmp.Or(either(getenv, "HTTPS_PROXY"), all),
+		NoProxy:    either(getenv, "NO_PROXY"),
+	}
+	n := &Network{proxyFor: rules.ProxyFunc(), roots: roots, upstream: upstream, dialer: net.Dialer{Timeout: dialTimeout}}
+	n.google, n.grpc, n.other = n.newTransport(), n.newTransport(), n.newTransport()
+	n.grpc.Protocols = new(http.Protocols)
+	n.grpc.Protocols.SetHTTP2(true)
+	n.grpc.Protocols.SetUnencryptedHTTP2(true)
+	if upstream != nil {
+		// A proxy would go by the Host header, which still names Google.
+		n.google.Proxy, n.grpc.Proxy = nil, nil
+	}
+	return n
+}
+
+func (n *Network) newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:                 func(r *http.Request) (*url.URL, error) { return n.proxyFor(r.URL) },
+		DialContext:           n.dialer.DialContext,
+		TLSClientConfig:       &tls.Config{RootCAs: n.roots},
+		TLSHandshakeTimeout:   dialTimeout,
+		DisableCompression:    true, // the child chooses
+		ForceAttemptHTTP2:     true,
+		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 31 * time.Second},
+		MaxIdleConnsPerHost:   100,
+		IdleConnTimeout:       90 * time.Second,
+		ExpectContinueTimeout: time.Second,
+	}
+}
+
+// RoundTrip sends a request whose URL names one of Google's hosts.
+func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
+	if to := n.upstream; to != nil {
+		req = req.WithContext(req.Context())
+		u := *req.URL
+		req.Host = cmp.Or(req.Host, u.Host)
+		u.Scheme, u.Host = to.Scheme, to.Host
+		u.Path, u.RawPath = strings.TrimSuffix(to.Path, "/")+u.Path, strings.TrimSuffix(to.EscapedPath(), "/")+u.EscapedPath()
+		req.URL = &u
+	}
+	if isGRPC(req) {
+		return n.grpc.RoundTrip(req)
+	}
+	return n.google.RoundTrip(req)
+}
+
+// dial opens a tunnel's far end.
+func (n *Network) dial(ctx context.Context, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	via, err := n.proxyFor(&url.URL{Scheme: "https", Host: address})
+	switch {
+	case err != nil:
+		return nil, err
+	case via == nil:
+		return n.dialer.DialContext(ctx, "tcp", address)
+	case via.Scheme == "http", via.Scheme == "https":
+		return n.connect(ctx, via, address)
+	}
+	dialer, err := socks.FromURL(via, &n.dialer)
+	if withContext, ok := dialer.(socks.ContextDialer); ok && err == nil {
+		return withContext.DialContext(ctx, "tcp", address)
+	}
+	return nil, fmt.Errorf("a proxy with the scheme %q is not supported", via.Scheme)
+}
+
+// connect asks the user's own proxy for a tunnel.
+func (n *Network) connect(ctx context.Context, via *url.URL, address string) (net.Conn, error) {
+	dial, port := n.dialer.DialContext, "80"
+	if via.Scheme == "https" {
+		dial, port = (&tls.Dialer{NetDialer: &n.dialer, Config: &tls.Config{RootCAs: n.roots}}).DialContext, "443"
+	}
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), port)))
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
+	if via.User != nil {
+		req.Header.Set("Proxy-Authorization", "Basic "+basic(via.User))
+	}
+	ahead := bufio.NewReader(conn)
+	var resp *http.Response
+	if err = req.Write(conn); err == nil {
+		resp, err = http.ReadResponse(ahead, req) //nolint:bodyclose // Its body is the tunnel.
+	}
+	if err == nil && resp.StatusCode/100 != 2 {
+		err = fmt.Errorf("it answered %d", resp.StatusCode)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("the proxy %s: %w", via.Host, err)
+	}
+	return bufferedConn{conn, ahead}, nil
+}

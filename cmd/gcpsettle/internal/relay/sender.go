@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+)
+
+// lateAnswer is how long the answer to a change is awaited after its client has left.
+const lateAnswer = 15 * time.Second
+
+// A call is what the layer below the library knows of the call above it.
+type call struct {
+	own      *http.Request // the child's request, or nil once the child has gone
+	project  string
+	starts   bool
+	attempts int
+}
+
+type callKey struct{}
+
+func withCall(ctx context.Context, c *call) context.Context {
+	return context.WithValue(ctx, callKey{}, c)
+}
+
+// A sender sends each attempt and each poll that the library makes.
+type sender struct {
+	base    http.RoundTripper
+	abandon context.Context
+	keys    keyring
+}
+
+func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := req.Context().Value(callKey{}).(*call)
+	where := scope{req.URL.Host, c.project}
+	if c.own == nil || c.own.Method != req.Method || c.own.URL.Path != req.URL.Path {
+		return s.keys.poll(s.base, req, where)
+	}
+	c.attempts++
+	send := s.base.RoundTrip
+	if c.starts {
+		send = s.sendToTheEnd
+	}
+	resp, err := send(req)
+	if err == nil && resp.StatusCode/100 == 2 {
+		s.keys.note(req, where)
+	}
+	return resp, err
+}
+
+// sendToTheEnd lets an attempt outlast its client. Google goes on with a change
+// that it has received, and only the answer says which operation to follow.
+func (s *sender) sendToTheEnd(req *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(req.Context()))
+	stop := context.AfterFunc(req.Context(), func() {
+		select {
+		case <-time.After(lateAnswer):
+		case <-s.abandon.Done():
+		case <-ctx.Done():
+		}
+		cancel()
+	})
+	release := func() {
+		stop()
+		cancel()
+	}
+	resp, err := s.base.RoundTrip(req.WithContext(ctx))
+	if err != nil {
+		release()
+		return nil, err
+	}
+	resp.Body = releasingBody{resp.Body, release}
+	return resp, nil
+}
+
+type releasingBody struct {
+	io.ReadCloser
+	release func()
+}
+
+func (b releasingBody) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
+}

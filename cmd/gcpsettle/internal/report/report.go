@@ -1,0 +1,169 @@
+// Package report says how operations ended, as text, as JSON and as an exit code.
+// The JSON and the codes are a public interface: fields may be added, and
+// nothing else may change without a new Version.
+package report
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/gcpsettle/gcpsettle/opwatch"
+)
+
+// Version is that of the JSON format.
+const Version = 1
+
+// The exit codes that tell of operations. They lie below those that shells and
+// other wrappers use, and above those of the common tools.
+const (
+	ExitFailed     = 121
+	ExitUnfinished = 122
+)
+
+// An Outcome says how an operation ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded  Outcome = "succeeded"
+	Failed     Outcome = "failed"
+	Unfinished Outcome = "unfinished" // still running, or its end could not be learned
+)
+
+// An Operation is the last that is known of one.
+type Operation struct {
+	Outcome  Outcome   `json:"outcome"`
+	Service  string    `json:"service"`
+	Name     string    `json:"name"`
+	Type     string    `json:"type,omitempty"`
+	Target   string    `json:"target,omitempty"`
+	Project  string    `json:"project,omitempty"`
+	Location string    `json:"location,omitempty"`
+	Errors   []Problem `json:"errors,omitempty"`
+	Warnings []Problem `json:"warnings,omitempty"`
+	// Reason says why it is unfinished, and Token resumes the wait for it.
+	Reason string `json:"reason,omitempty"`
+	Token  string `json:"token,omitempty"`
+}
+
+// A Problem is an error or a warning.
+type Problem struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Of judges what an [opwatch.Watcher] returned.
+func Of(op opwatch.Operation, err error) Operation {
+	o := Operation{
+		Outcome: Succeeded, Service: op.Service, Name: op.Name, Type: op.Type, Target: op.Target,
+		Project: op.Project, Location: op.Location, Errors: problems(op.Errors), Warnings: problems(op.Warnings),
+	}
+	if op.Err() != nil {
+		o.Outcome = Failed
+		return o
+	}
+	if err == nil {
+		return o
+	}
+	var lead string
+	if unknown, ok := errors.AsType[*opwatch.UnknownError](err); ok {
+		err = unknown.Cause
+	} else if unready, ok := errors.AsType[*opwatch.NotReadyError](err); ok {
+		err, lead = unready.Cause, "its target is not known to be ready: "
+		if op.TargetState != "" && op.ReadyBy.IsZero() { // no wait will make it ready
+			o.Outcome, o.Errors = Failed, []Problem{{"TARGET_NOT_READY", "its target is " + op.TargetState + ": " + err.Error()}}
+			return o
+		}
+	}
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("the wait was interrupted")
+	}
+	o.Outcome, o.Reason, o.Token = Unfinished, lead+err.Error(), op.Token()
+	return o
+}
+
+func problems(from []opwatch.Problem) (to []Problem) {
+	for _, p := range from {
+		to = append(to, Problem(p))
+	}
+	return to
+}
+
+// A Noted operation is one that a command started.
+type Noted struct {
+	Operation
+	// Seen says that the command was given its end.
+	Seen bool `json:"seen"`
+}
+
+// Calls counts a command's REST calls to Google.
+type Calls struct {
+	Total int `json:"total"`
+	// Resent is how many were sent more than once.
+	Resent int `json:"resent"`
+	// Refused is how many got a rate refusal as their last answer.
+	Refused int `json:"refused"`
+}
+
+// Command says how a command ended.
+type Command struct {
+	// ExitCode is 128 plus the signal's number if a signal ended it.
+	ExitCode int `json:"exitCode"`
+	Signal   int `json:"signal,omitempty"`
+}
+
+// Run is the report of gcpsettle run.
+type Run struct {
+	Version    int     `json:"version"`
+	ExitCode   int     `json:"exitCode"`
+	Command    Command `json:"command"`
+	Calls      Calls   `json:"calls"`
+	Operations []Noted `json:"operations"`
+}
+
+// NewRun judges a run. A command's own failure always stands.
+func NewRun(command Command, calls Calls, operations []Noted, strict bool) Run {
+	var counted []Operation
+	for _, op := range operations {
+		if strict || op.Outcome == Failed && !op.Seen {
+			counted = append(counted, op.Operation)
+		}
+	}
+	r := Run{Version, command.ExitCode, command, calls, append([]Noted{}, operations...)}
+	if r.ExitCode == 0 {
+		r.ExitCode = exitCode(counted)
+	}
+	return r
+}
+
+// Wait is the report of gcpsettle wait.
+type Wait struct {
+	Version    int         `json:"version"`
+	ExitCode   int         `json:"exitCode"`
+	Operations []Operation `json:"operations"`
+}
+
+// NewWait judges a wait.
+func NewWait(operations []Operation) Wait { return Wait{Version, exitCode(operations), operations} }
+
+func exitCode(operations []Operation) (code int) {
+	for _, op := range operations {
+		switch op.Outcome {
+		case Failed:
+			return ExitFailed
+		case Unfinished:
+			code = ExitUnfinished
+		}
+	}
+	return code
+}
+
+// WriteJSON writes a report.
+func WriteJSON[R Run | Wait](w io.Writer, r R) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}

@@ -1,0 +1,91 @@
+// Gcpsettle gives programs that cannot be recompiled, such as kops, Terraform and
+// gcloud, the protection of package transport.
+//
+// Usage:
+//
+//	gcpsettle run [flags] -- COMMAND [ARG...]
+//	gcpsettle wait [flags] LINK-OR-TOKEN...
+//	gcpsettle fake [flags]
+//
+// The manual is docs/command.md, and each subcommand has --help.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/child"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
+)
+
+// The exit codes for gcpsettle's own trouble are those of env(1) and timeout(1).
+const (
+	exitTrouble    = 125
+	exitCannotExec = 126
+	exitNotFound   = 127
+)
+
+// An exit is an error that chooses how the process ends.
+type exit struct {
+	code   int
+	signal syscall.Signal // to die of, if not zero
+	cause  error          // to print, if not nil
+}
+
+func (e *exit) Error() string { return fmt.Sprintf("exit status %d", e.code) }
+
+func main() {
+	stderr := notice.NewPrinter(os.Stderr)
+	err := newRoot(stderr).Execute()
+	if err == nil {
+		return
+	}
+	end, ok := errors.AsType[*exit](err)
+	if !ok {
+		end = &exit{code: exitTrouble, cause: err}
+	}
+	if end.cause != nil {
+		stderr.Print(end.cause.Error())
+	}
+	child.Raise(end.signal)
+	os.Exit(end.code)
+}
+
+func newRoot(stderr *notice.Printer) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gcpsettle",
+		Short: "Outlast Google Cloud's quota refusals, and catch operations that fail unseen",
+		Example: `  gcpsettle run -- tofu apply
+  gcpsettle wait https://www.googleapis.com/compute/v1/projects/P/zones/Z/operations/NAME
+  gcpsettle fake --scenario stockout`,
+		Version:            version(),
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true, // they take several lines
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return usageError(cmd, errors.New("choose run, wait or fake"))
+		},
+	}
+	root.Flags().Bool("version", false, "print the version")
+	root.SetVersionTemplate("gcpsettle {{.Version}}\n")
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(newRun(stderr), newWait(), newFake())
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return strings.Trim(info.Main.Version, "()")
+	}
+	return "devel"
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/authority"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/child"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/proxy"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/relay"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/trust"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+const (
+	// lastLook is all the time that operations get once the user has asked the run to end.
+	lastLook = 3 * time.Second
+	// quietFollow is how long operations are followed before the user is told why nothing happens.
+	quietFollow = 3 * time.Second
+)
+
+// A supervisor takes one command from its start to its report.
+type supervisor struct {
+	flags    runFlags
+	upstream *url.URL
+	limiter  *ratelimit.Limiter
+	stderr   *notice.Printer
+}
+
+func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, *exit, error) {
+	signals := child.Catch() // from here on there are files to remove
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	ca, err := authority.New()
+	if err != nil {
+		return report.Run{}, nil, err
+	}
+	bundles, err := trust.Write(ca.PEM(), os.Getenv)
+	if err != nil {
+		return report.Run{}, nil, err
+	}
+	defer bundles.Remove()
+	network := proxy.NewNetwork(os.Getenv, bundles.Roots, s.upstream)
+	calls := relay.New(ctx, relay.Config{
+		Base: network, Limiter: s.limiter, Hold: s.flags.hold || s.flags.holdFor > 0, HoldFor: time.Duration(s.flags.holdFor),
+	})
+	server, err := proxy.Start(proxy.Config{Issue: ca.Issue, Calls: calls, Network: network, Warn: s.stderr.Warn})
+	if err != nil {
+		return report.Run{}, nil, err
+	}
+	go s.stderr.WatchQueues(ctx, s.limiter.Buckets, float64(s.flags.rate))
+
+	cmd := child.Command(args)
+	cmd.Env = slices.Concat(os.Environ(), bundles.Env, server.Env(os.Getenv))
+	if warning := caveat(runtime.GOOS, cmd.Path, os.Getenv); warning != "" {
+		s.stderr.Warn(warning)
+	}
+	ended, err := child.Run(cmd, signals)
+	if err != nil {
+		server.Close()
+		return report.Run{}, nil, notStarted(args[0], err)
+	}
+
+	go stopOnSignal(ctx, signals, stop)
+	server.Close()
+	bundles.Remove()
+	limit := time.Duration(s.flags.follow)
+	if ended.Stopping {
+		limit = min(limit, lastLook)
+	}
+	operations := s.follow(ctx, calls, limit)
+
+	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, calls.Calls(), operations, s.flags.strict)
+	end := &exit{code: result.ExitCode, signal: ended.Signal}
+	if interrupt, ok := errors.AsType[*exit](context.Cause(ctx)); ok && end.code == 0 {
+		end, result.ExitCode = interrupt, interrupt.code
+	}
+	return result, end, nil
+}
+
+func (s *supervisor) follow(ctx context.Context, calls *relay.Relay, limit time.Duration) []report.Noted {
+	if open := calls.Open(); open > 0 && limit > quietFollow {
+		defer time.AfterFunc(quietFollow, func() {
+			s.stderr.Print(fmt.Sprintf("following %s that the command did not wait for, for up to %v; Ctrl-C stops that",
+				report.Count(open, "operation"), limit))
+		}).Stop()
+	}
+	return calls.Follow(ctx, limit)
+}
+
+// stopOnSignal ends ctx, with an [*exit] as its cause, when a signal asks this process to end.
+func stopOnSignal(ctx context.Context, signals <-chan os.Signal, stop context.CancelCauseFunc) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case sig := <-signals:
+			if number, ok := sig.(syscall.Signal); ok && child.Stops(sig) {
+				stop(&exit{code: 128 + int(number), signal: number})
+			}
+		}
+	}
+}
+
+func notStarted(name string, err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return &exit{code: exitNotFound, cause: fmt.Errorf("%s: command not found", name)}
+	}
+	if inner := errors.Unwrap(err); inner != nil {
+		err = inner
+	}
+	return &exit{code: exitCannotExec, cause: fmt.Errorf("%s: cannot be run: %w", name, err)}
+}
+
+// caveat says why the program at path will not work through the proxy, if that can be told in advance.
+func caveat(goos, path string, getenv func(string) string) string {
+	name := filepath.Base(path)
+	if strings.TrimSuffix(name, filepath.Ext(name)) == "gcloud" && trust.GcloudHasOwnProxy(getenv) {
+		return "gcloud's proxy/address property takes its calls past gcpsettle; unset it and set HTTPS_PROXY instead"
+	}
+	if goos == "darwin" || goos == "windows" {
+		if _, err := buildinfo.ReadFile(path); err == nil {
+			return name + " is a Go program, and on this system Go ignores the CA variables, so its calls to Google" +
+				" are likely to fail; run both in a Linux container"
+		}
+	}
+	return ""
+}
