@@ -76,7 +76,7 @@ func (g *gate) allowance(now time.Time, peers int) int {
 func (g *gate) claimProbe(now time.Time, lease time.Duration) {
 	if g.method != "" && g.closed && now.After(g.probeAt) {
 		// Time spent behind other methods' calls is not this quota's fault.
-		g.moved = earliest(now, g.moved.Add(now.Sub(g.probeAt)))
+		g.moved = earliest(now, latest(g.moved, g.closedAt).Add(now.Sub(g.probeAt)))
 	}
 	g.probeAt, g.probing = now.Add(lease), true
 	g.claim, g.dirty = claiming, true

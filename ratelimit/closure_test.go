@@ -241,6 +241,9 @@ func TestAMethodsCallOutlastsItsBucketsLongQueue(t *testing.T) {
 			wg.Go(func() { job(t, q, 1, 1, l) })
 		}
 		time.Sleep(second)
+		// Its turn comes after twice its patience, and then it is refused once more.
+		create.Start, create.Patience = time.Now(), 5*minute
+		create.Previous = refuse(t, l, create, ratelimit.Refusal{Quota: "accounts"})
 		if w, err := call(t.Context(), l, q, create); err != nil || w != 10 {
 			t.Errorf("the call went in window %d (%v), want 10", w, err)
 		}

@@ -211,6 +211,20 @@ func TestAFrozenStoreCostsOneTimeout(t *testing.T) {
 			t.Errorf("took %v, want %v", took, want)
 		}
 	})
+	fleetBubble(t, "many buckets", func(t *testing.T, store *memStore) {
+		store.freeze()
+		defer store.thaw()
+		var log logbook
+		l := store.limiters(1, ratelimit.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))[0]
+		var wg sync.WaitGroup
+		for i := range 10 {
+			wg.Go(func() { waitFor(t, l, ratelimit.Request{Key: ratelimit.Key{Project: fmt.Sprint(i)}}) })
+		}
+		wg.Wait()
+		if n := log.count("level=WARN"); n != 1 || sinceEpoch() != storeTimeout {
+			t.Errorf("%d warnings after %v", n, sinceEpoch())
+		}
+	})
 	fleetBubble(t, "a deadline shorter than the timeout", func(t *testing.T, store *memStore) {
 		store.freeze()
 		defer store.thaw()

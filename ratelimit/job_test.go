@@ -84,6 +84,18 @@ func TestAQuotaThatIsNotAFixedWindowIsStillUsed(t *testing.T) {
 	})
 }
 
+func TestAShortWindowIsNotMistakenForAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The first refill comes on the minute, just as a minute's would.
+		const start = 30 * second
+		time.Sleep(start)
+		q := &quota{limit: 500, window: 30 * second, says: bare}
+		if took, best := job(t, q, 9800, 64, ratelimit.New()), q.best(start, 9800, 64); took > best+q.window+2*second {
+			t.Errorf("took %v, and the best is %v; windows took %v", took, best, q.accepted)
+		}
+	})
+}
+
 func TestAChangedLimitIsFollowed(t *testing.T) {
 	for _, limit := range []int{3000, 750} {
 		for name, says := range map[string]ratelimit.Refusal{"stated": stated, "bare": bare} {

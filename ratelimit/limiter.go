@@ -41,7 +41,7 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 	if l.err != nil {
 		return Ticket{}, false
 	}
-	b := l.bucket(r.Key)
+	b := l.bucket(&r.Key)
 	if b == nil {
 		return Ticket{}, true
 	}
@@ -91,10 +91,14 @@ func (l *Limiter) Buckets() []State {
 }
 
 // bucket returns the bucket of a key, or nil if nothing could ever hold it.
-func (l *Limiter) bucket(k Key) *bucket {
+func (l *Limiter) bucket(k *Key) *bucket {
 	if b := l.table.find(k); b != nil {
 		return b
 	}
+	return l.newBucket(*k)
+}
+
+func (l *Limiter) newBucket(k Key) *bucket {
 	learns := !l.noLearn && k.Project != ""
 	fixed, paced := l.ruleFor(k)
 	if !learns && !paced {
@@ -113,7 +117,7 @@ func (l *Limiter) bucket(k Key) *bucket {
 // lockBucket is like bucket, and returns it locked and not dropped.
 func (l *Limiter) lockBucket(k Key) *bucket {
 	for {
-		b := l.bucket(k)
+		b := l.bucket(&k)
 		if b == nil {
 			return nil
 		}

@@ -141,7 +141,7 @@ func (q *quota) best(start time.Duration, calls, workers int) time.Duration {
 
 // call drives the limiter as the transport does, until the request is accepted.
 func call(ctx context.Context, l *ratelimit.Limiter, q *quota, r ratelimit.Request) (window int, err error) {
-	r.Start = time.Now()
+	r.Start = cmp.Or(r.Start, time.Now())
 	r.Patience = cmp.Or(r.Patience, 5*minute)
 	for {
 		ticket, ok := l.Try(r)

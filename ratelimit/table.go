@@ -34,15 +34,16 @@ func (t *table) init() {
 	t.rebuild()
 }
 
-func (t *table) slot(slots []atomic.Pointer[entry], k Key) *atomic.Pointer[entry] {
+func (t *table) slot(slots []atomic.Pointer[entry], k *Key) *atomic.Pointer[entry] {
 	// A program uses few services, so hashing their names would not pay.
 	h := maphash.String(t.seed, k.Project) + 31*maphash.String(t.seed, k.Region) + uint64(len(k.Service))<<2 + uint64(k.Class)
 	return &slots[h&uint64(len(slots)-1)]
 }
 
-func (t *table) find(k Key) *bucket {
+// find takes a pointer because copying a key shows in the fast path.
+func (t *table) find(k *Key) *bucket {
 	for e := t.slot(*t.slots.Load(), k).Load(); e != nil; e = e.next {
-		if e.bucket.key == k && !e.bucket.dropped.Load() {
+		if e.bucket.key == *k && !e.bucket.dropped.Load() {
 			return e.bucket
 		}
 	}
@@ -54,7 +55,7 @@ func (t *table) find(k Key) *bucket {
 func (t *table) add(b *bucket, now time.Time) *bucket {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if first := t.find(b.key); first != nil {
+	if first := t.find(&b.key); first != nil {
 		return first
 	}
 	t.sweep(now)
@@ -97,6 +98,6 @@ func (t *table) rebuild() {
 }
 
 func (t *table) push(slots []atomic.Pointer[entry], b *bucket) {
-	slot := t.slot(slots, b.key)
+	slot := t.slot(slots, &b.key)
 	slot.Store(&entry{b, slot.Load()})
 }
