@@ -38,8 +38,10 @@ type gkeMetric struct {
 	IntValue int    `json:"intValue,string"`
 }
 
+// A gkeCondition is a warning. With any canonical code but OK it would be a failure.
 type gkeCondition struct {
-	Message string `json:"message"`
+	CanonicalCode string `json:"canonicalCode"`
+	Message       string `json:"message"`
 }
 
 func showGKEOperation(s *Server, c *call, op *operation) []byte {
@@ -63,7 +65,7 @@ func showGKEOperation(s *Server, c *call, op *operation) []byte {
 	if op.done {
 		status, o.EndTime = "DONE", s.stamp(op.end)
 		for _, w := range op.outcome.Warnings {
-			*conditions = append(*conditions, gkeCondition{w.Message})
+			*conditions = append(*conditions, gkeCondition{"OK", w.Message})
 		}
 	}
 	o.Status = operationStatuses.value(status, c.intEnums())
