@@ -82,7 +82,7 @@ func readCondition(raw []byte, op *Operation) {
 		code = canonical
 	}
 	if canonical == "OK" {
-		op.warn(code, message)
+		op.warn(strings.TrimPrefix(code, "OK"), message)
 		return
 	}
 	for i, p := range op.Errors {

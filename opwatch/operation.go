@@ -111,7 +111,7 @@ func (op *Operation) clean(requests ...*http.Request) {
 	}
 	for _, problems := range [][]Problem{op.Errors, op.Warnings} {
 		for i, p := range problems {
-			problems[i] = Problem{tidy(p.Code), tidy(redact.Text(p.Message, requests...))}
+			problems[i] = Problem{tidy(redact.Text(p.Code, requests...)), tidy(redact.Text(p.Message, requests...))}
 		}
 	}
 }

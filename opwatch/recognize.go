@@ -1,6 +1,7 @@
 package opwatch
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -42,6 +43,23 @@ func (w *Watcher) Recognize(req *http.Request, resp *http.Response) (Operation, 
 		return Operation{}, false
 	}
 	body := wire.Capture(resp)
+	if !route.Starts && len(w.Dialects) == 0 && isPlainlyNone(body) {
+		return Operation{}, false
+	}
+	return w.recognize(req, resp, body, route)
+}
+
+// isPlainlyNone rules out most answers without parsing them: every built-in
+// dialect's document has the word "operation" or the key "done" in it.
+func isPlainlyNone(body *wire.Body) bool {
+	if len(body.Bytes()) == 0 {
+		body.More()
+	}
+	data := body.Bytes()
+	return !bytes.Contains(data, []byte("peration")) && !bytes.Contains(data, []byte(`done"`)) && jsonscan.Ends(data)
+}
+
+func (w *Watcher) recognize(req *http.Request, resp *http.Response, body *wire.Body, route routes.Route) (Operation, bool) {
 	doc, state := w.lookAt(body, route)
 	if state == jsonscan.Partial && body.End() == nil && len(body.Bytes()) <= wire.MaxDocument {
 		return Operation{}, false

@@ -49,6 +49,15 @@ func TestLogs(t *testing.T) {
 		post(ctx, rt, disksURL, diskBody)
 		wantLine(t, log, "call ended", "level=WARN", "outcome=canceled", "resume=gcpsettle1.")
 	})
+	virtual(t, "a key that is echoed as a name or a code is masked", func(t *testing.T) {
+		rt, log := logged(play(
+			reply{status: 429, body: `{"error":{"details":[{"metadata":{"quota_limit":"PerMinute-SECRET-KEY"}}]}}`},
+			ok(computeOp("DONE", `,"error":{"errors":[{"code":"SECRET-KEY"}]}`))))
+		time.Sleep(15 * time.Second)
+		post(t.Context(), rt, disksURL+"?key=SECRET-KEY", diskBody)
+		wantLine(t, log, "waiting for quota", "quota=PerMinute-REDACTED")
+		wantLine(t, log, "call ended", "failed: REDACTED")
+	})
 	virtual(t, "a call that does not wait says nothing", func(t *testing.T) {
 		rt, log := logged(new(gcptest.Server))
 		get(t.Context(), rt, diskURL)

@@ -31,8 +31,9 @@ type answer struct {
 	err  error
 }
 
-// send sends the call's own request, as often as it takes.
-func (c *call) send() (*http.Response, error) {
+// send sends the call's own request, as often as it takes. Its first attempt may
+// have been made already.
+func (c *call) send(first *attempt) (*http.Response, error) {
 	if req := c.req; req.Body != nil && req.Body != http.NoBody && req.GetBody == nil &&
 		req.ContentLength <= maxReplay && !c.settings.noResending {
 		body := newReplay(req.Body)
@@ -42,7 +43,7 @@ func (c *call) send() (*http.Response, error) {
 		c.req.Body, _ = body.open()
 	}
 	e := exchange{call: c, req: c.req, read: c.route.Read, long: c.route.LongPoll}
-	a := e.run()
+	a := e.run(first)
 	return a.resp, a.err
 }
 
@@ -53,7 +54,7 @@ func (c *call) Poll(req *http.Request, long bool) (*http.Response, error) {
 		s.tell(observe.Record.Polled)
 	}
 	e := exchange{call: c, req: req, read: true, poll: true, long: long}
-	a := e.run()
+	a := e.run(nil)
 	if _, ok := errors.AsType[*ratelimit.WaitError](a.err); ok {
 		return nil, queuedError{errors.Unwrap(a.err)}
 	}
@@ -68,14 +69,20 @@ type queuedError struct{ error }
 
 func (queuedError) Temporary() bool { return true }
 
-func (e *exchange) run() answer {
-	for {
-		granted, err := e.acquire()
-		if err != nil {
-			closeBody(e.req)
-			return e.giveUp(err)
+func (e *exchange) run(made *attempt) answer {
+	for ; ; made = nil {
+		if made == nil {
+			granted, err := e.acquire()
+			if err != nil {
+				closeBody(e.req)
+				return e.giveUp(err)
+			}
+			made = &attempt{granted, e.attempt()}
 		}
-		a := e.attempt()
+		granted, a := made.granted, made.answer
+		if a.resp == nil && a.err == nil {
+			a.err = fmt.Errorf("transport: %T returned neither a response nor an error", e.call.transport.base)
+		}
 		verdict := e.judge(a)
 		held := e.report(granted, a, &verdict)
 		if verdict.Kind == refusal.Final {
@@ -113,16 +120,17 @@ func (e *exchange) attempt() (a answer) {
 	} else {
 		a.resp, a.err = base.RoundTrip(req) //nolint:bodyclose // It goes to the caller, or is read to its end.
 	}
-	if a.err == nil && a.resp == nil {
-		a.err = fmt.Errorf("transport: %T returned neither a response nor an error", e.call.transport.base)
-	}
 	return a
 }
 
 func (e *exchange) judge(a answer) refusal.Verdict {
 	switch {
 	case a.err == nil:
-		return refusal.Of(a.resp)
+		v := refusal.Of(a.resp)
+		if v.Quota.Name != "" {
+			v.Quota.Name = redact.Text(v.Quota.Name, e.req, a.resp.Request)
+		}
+		return v
 	case e.req.Context().Err() != nil:
 		return refusal.Verdict{}
 	}

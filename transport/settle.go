@@ -107,9 +107,7 @@ var clientDeadlines = map[string][]time.Duration{
 // hasClientDeadline reports whether the call's deadline is its client's own
 // default. Nothing marks it as such but its length.
 func (c *call) hasClientDeadline() bool {
-	// The clients do not put this header's name in canonical form.
-	const name = "x-goog-api-client"
-	if !strings.Contains(c.req.Header.Get(name)+strings.Join(c.req.Header[name], " "), "gapic/") { //nolint:staticcheck // See above.
+	if !strings.Contains(apiurl.Header(c.req.Header, "X-Goog-Api-Client", "x-goog-api-client"), "gapic/") {
 		return false
 	}
 	deadline, _ := c.req.Context().Deadline()

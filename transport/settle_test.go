@@ -299,6 +299,8 @@ func TestReadiness(t *testing.T) {
 	}{
 		{name: "ERROR is a failure", url: poolsURL, body: poolBody, outcome: gcptest.Outcome{State: "ERROR"}, fails: "ERROR"},
 		{name: "RUNNING_WITH_ERROR is a warning", url: poolsURL, body: poolBody, outcome: gcptest.Outcome{State: "RUNNING_WITH_ERROR"}, warns: "RUNNING_WITH_ERROR"},
+		{name: "an operation's own warning is no failure", url: poolsURL, body: poolBody,
+			outcome: gcptest.Outcome{Warnings: []gcptest.Warning{{Message: "m"}}}, warns: ": m"},
 		{name: "a forbidden read is a warning", url: poolsURL, body: poolBody, outcome: late, read: &gcptest.Fault{Status: 403}, warns: "READINESS_UNCHECKED"},
 		{name: "a pool that is gone is a failure", url: poolsURL, body: poolBody, read: &gcptest.Fault{Status: 404}, fails: "404"},
 		{name: "a refused read is repeated", url: poolsURL, body: poolBody, outcome: late, read: &gcptest.Fault{Kind: gcptest.RateLimit, Times: 3}, waits: true},
@@ -329,7 +331,7 @@ func TestReadiness(t *testing.T) {
 				t.Fatalf("after %v got %s", got.took, got.text())
 			}
 			wantText(t, got.text(), c.fails)
-			if warned := slices.ContainsFunc(last.Warnings, func(p opwatch.Problem) bool { return p.Code == c.warns }); warned != (c.warns != "") {
+			if warned := slices.ContainsFunc(last.Warnings, func(p opwatch.Problem) bool { return c.warns != "" && strings.Contains(p.Code+": "+p.Message, c.warns) }); warned != (c.warns != "") {
 				t.Errorf("warnings: %v", last.Warnings)
 			}
 		})

@@ -15,8 +15,6 @@ import (
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
 
-const quotaProjectHeader = "X-Goog-User-Project"
-
 // A turn is leave to send one attempt.
 type turn struct {
 	ticket ratelimit.Ticket
@@ -150,10 +148,7 @@ func (t *transport) keyOf(req *http.Request, read bool) ratelimit.Key {
 }
 
 func quotaProject(req *http.Request) string {
-	if values := req.Header[quotaProjectHeader]; len(values) > 0 {
-		return values[0]
-	}
-	return ""
+	return apiurl.Header(req.Header, "X-Goog-User-Project", "x-goog-user-project")
 }
 
 // noteQuotaProject learns the quota project that authentication adds below this

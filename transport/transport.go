@@ -54,7 +54,12 @@ func New(base http.RoundTripper, opts ...Option) http.RoundTripper {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c, err := t.newCall(req)
+	start := time.Now()
+	resp, first := t.readAtOnce(req)
+	if resp != nil {
+		return resp, nil
+	}
+	c, err := t.newCall(req, start)
 	if err != nil {
 		closeBody(req)
 		return nil, err
@@ -63,7 +68,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		c.begin()
 	}
 	c.prepare()
-	resp, err := c.send()
+	resp, err = c.send(first)
 	if err == nil && !c.route.Pass {
 		resp, err = c.settle(resp)
 	}
@@ -73,7 +78,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // Poll lets an [opwatch.Watcher] that is given this transport keep its polls in the queue.
 func (t *transport) Poll(req *http.Request, long bool) (*http.Response, error) {
-	c, err := t.newCall(req)
+	c, err := t.newCall(req, time.Now())
 	if err != nil {
 		closeBody(req)
 		return nil, err
@@ -92,7 +97,7 @@ func (t *transport) CloseIdleConnections() {
 	}
 }
 
-func (t *transport) newCall(req *http.Request) (*call, error) {
+func (t *transport) newCall(req *http.Request, start time.Time) (*call, error) {
 	if t.err != nil {
 		return nil, &NotSentError{t.err}
 	}
@@ -103,7 +108,7 @@ func (t *transport) newCall(req *http.Request) (*call, error) {
 	if err != nil {
 		return nil, &NotSentError{err}
 	}
-	return &call{transport: t, settings: s, req: req, route: routes.Of(req), start: time.Now()}, nil
+	return &call{transport: t, settings: s, req: req, route: routes.Of(req), start: start}, nil
 }
 
 func closeBody(req *http.Request) {

@@ -5,8 +5,10 @@ import "strings"
 // Next splits the first segment off a path. The rest keeps its leading slash.
 func Next(path string) (segment, rest string) {
 	path = strings.TrimPrefix(path, "/")
-	if i := strings.IndexByte(path, '/'); i >= 0 {
-		return path[:i], path[i:]
+	for i := range len(path) { // quicker than IndexByte over a few bytes
+		if path[i] == '/' {
+			return path[:i], path[i:]
+		}
 	}
 	return path, ""
 }
@@ -24,11 +26,13 @@ func TrimUpload(path string) string {
 // Scope returns the project that a path names, and the zone, region or
 // location that follows it. Either may be empty.
 func Scope(path string) (project, location string) {
-	// Further down, "projects" may be part of the name of an object.
-	_, version, path := SplitVersion(path)
-	before, rest, ok := strings.Cut(path, "/projects/")
-	if !ok || version != "" && before != "" && before != "/admin" {
-		return "", ""
+	segment, rest := Next(path)
+	for versioned := false; segment != "projects"; segment, rest = Next(rest) {
+		// Further below the version, "projects" may be part of an object's name.
+		if rest == "" || versioned && segment != "admin" {
+			return "", ""
+		}
+		versioned = versioned || isVersion(segment)
 	}
 	project, rest = Next(rest)
 	if rest == "" {
@@ -39,8 +43,9 @@ func Scope(path string) (project, location string) {
 	}
 	switch collection, rest := Next(rest); collection {
 	case "zones", "regions", "locations":
-		location, _ = Next(rest)
-		location, _, _ = strings.Cut(location, ":")
+		if location, rest = Next(rest); rest == "" {
+			location, _, _ = strings.Cut(location, ":")
+		}
 	}
 	return project, location
 }

@@ -13,6 +13,9 @@ const googleDomain = ".googleapis.com"
 // Service names the API that u addresses, such as "compute". When neither the
 // host nor the path tells, as with an emulator, it returns the host and false.
 func Service(u *url.URL) (name string, known bool) {
+	if name, ok := strings.CutSuffix(u.Host, googleDomain); ok && name != "www" && isPlain(name) {
+		return name, true
+	}
 	labels, google := strings.CutSuffix(hostname(u), googleDomain)
 	if google {
 		if name = serviceInHost(labels); name != "www" {
@@ -36,7 +39,16 @@ func Service(u *url.URL) (name string, known bool) {
 func IsGoogle(u *url.URL) bool {
 	port := u.Port()
 	return u.Scheme == "https" && u.User == nil && (port == "" || port == "443") &&
-		strings.HasSuffix(hostname(u), googleDomain)
+		!strings.HasPrefix(u.Host, "[") && strings.HasSuffix(hostname(u), googleDomain)
+}
+
+func isPlain(label string) bool {
+	for i := range len(label) {
+		if c := label[i]; c < 'a' || c > 'z' {
+			return false
+		}
+	}
+	return true
 }
 
 func hostname(u *url.URL) string {

@@ -64,6 +64,14 @@ func Scan(data []byte) (Object, State) {
 	}
 }
 
+// Ends reports whether data holds the end of the value that it starts with. It
+// is several times quicker than Scan.
+func Ends(data []byte) bool {
+	s := scanner{data: data}
+	s.skipSpace()
+	return s.skipValue()
+}
+
 // Raw returns a member's value, or nil if it is missing or null. The last of
 // several equal keys counts, as in encoding/json.
 func (o Object) Raw(key string) []byte {

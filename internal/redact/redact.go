@@ -35,8 +35,8 @@ func secrets(req *http.Request) []string {
 	if req == nil || req.URL == nil {
 		return nil
 	}
-	_, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-	found := []string{token, req.Header.Get("X-Goog-Api-Key")}
+	_, token, _ := strings.Cut(apiurl.Header(req.Header, "Authorization", "authorization"), " ")
+	found := []string{token, apiurl.Header(req.Header, "X-Goog-Api-Key", "x-goog-api-key")}
 	for _, name := range []string{"key", "$key", "access_token", "oauth_token"} {
 		value, _ := apiurl.Param(req.URL.RawQuery, name)
 		found = append(found, value)

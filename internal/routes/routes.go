@@ -34,8 +34,8 @@ func Method(req *http.Request) string {
 	case "":
 		return http.MethodGet
 	case http.MethodPost:
-		if override := req.Header["X-Http-Method-Override"]; len(override) > 0 {
-			return strings.ToUpper(override[0])
+		if override := apiurl.Header(req.Header, "X-Http-Method-Override", "x-http-method-override"); override != "" {
+			return strings.ToUpper(override)
 		}
 	}
 	return req.Method
@@ -46,8 +46,8 @@ func Of(req *http.Request) Route {
 	method := Method(req)
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions:
-		// Vertex AI restores a dataset version by GET.
-		return Route{Read: !strings.HasSuffix(req.URL.Path, ":restore"), Pass: true}
+		path := req.URL.Path
+		return Route{Read: !strings.HasSuffix(path, restore), LongPoll: strings.HasSuffix(path, wait), Pass: true}
 	}
 	service, known := apiurl.Service(req.URL)
 	if !known {
@@ -58,6 +58,17 @@ func Of(req *http.Request) Route {
 		return route
 	}
 	return guess(method, path)
+}
+
+// The GETs that are not plain reads.
+const (
+	restore = ":restore" // Vertex AI restores a dataset version by GET
+	wait    = ":wait"    // Colaboratory's long poll
+)
+
+// IsPlainGET reports whether a GET of the path is a read that does not hang.
+func IsPlainGET(path string) bool {
+	return !strings.HasSuffix(path, restore) && !strings.HasSuffix(path, wait)
 }
 
 // Find looks a route up in the table. The path is escaped.

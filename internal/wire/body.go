@@ -42,7 +42,7 @@ func Capture(resp *http.Response) *Body {
 		b.source = http.NoBody
 	}
 	// The spare byte lets the read that finds the end fit too.
-	size := int64(1024)
+	size := int64(1536)
 	if 0 < resp.ContentLength && resp.ContentLength < 64<<10 {
 		size = resp.ContentLength + 1
 	}
