@@ -77,7 +77,7 @@ func (e *NotReadyError) Error() string {
 func (e *NotReadyError) Is(target error) bool { return isCanceled(e.Cause, target) }
 
 func isCanceled(cause, target error) bool {
-	return target == context.Canceled && errors.Is(cause, target)
+	return errors.Is(target, context.Canceled) && errors.Is(cause, target)
 }
 
 // An expiredError is the cause when time runs out. Its text avoids the words of

@@ -63,7 +63,7 @@ func TestHowLongAnAnswerIsResent(t *testing.T) {
 		{"a cut read", read, reply{status: 200, body: `{"a`, cut: io.ErrUnexpectedEOF}, 0},
 		{"an unknown host", read, reply{err: &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}}}, 0},
 		{"a bad certificate", read, reply{err: x509.UnknownAuthorityError{}}, 0},
-		{"rejected credentials", read, reply{err: &oauth2.RetrieveError{Response: &http.Response{StatusCode: 400}, ErrorCode: "invalid_grant"}}, 0},
+		{"rejected credentials", read, reply{err: &oauth2.RetrieveError{Response: &http.Response{StatusCode: http.StatusBadRequest}, ErrorCode: "invalid_grant"}}, 0},
 		{"a 401", read, apiError(401, "authError", "no"), 0},
 		{"a hint past the limit", read, reply{status: 429, header: http.Header{"Retry-After": {"3600"}}}, 0},
 	} {

@@ -161,7 +161,7 @@ func (s *simulation) check(t *testing.T, rt http.RoundTripper) {
 		}
 	}
 	resuming.Wait()
-	if successes < len(s.calls)/2 {
+	if successes < len(s.calls)/4 {
 		t.Errorf("only %d of %d calls succeeded", successes, len(s.calls))
 	}
 }

@@ -53,11 +53,12 @@ func quotaOf(b *errorBody) (q Quota, refills bool) {
 		PerUser: perUser.MatchString(text) || b.hasReason("userRateLimitExceeded"),
 		Window:  window(text),
 	}
-	if metric != "" {
+	switch {
+	case metric != "":
 		q.Main = mainGroup.MatchString(letters(metric[strings.LastIndexByte(metric, '/')+1:]))
-	} else if limit != "" {
+	case limit != "":
 		q.Main = mainGroup.MatchString(letters(limit))
-	} else {
+	default:
 		q.Main = b.Message == "" || strings.TrimSuffix(b.Message, ".") == "Rate Limit Exceeded"
 	}
 	if n, err := strconv.Atoi(value); err == nil && n > 0 && !notRequests.MatchString(metric+limit) {
