@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/authority"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/gcptest"
 )
@@ -237,4 +238,19 @@ func TestOtherClientsTrustTheProxy(t *testing.T) {
 			contains(t, w.expect(0, w.wrapped(append([]string{path}, args...)...)).stdout, `"name":"data"`)
 		})
 	}
+}
+
+func TestAClientThatRefusesTheCertificateIsExplained(t *testing.T) {
+	t.Parallel()
+	curl, err := exec.LookPath("curl")
+	need(t, err == nil, "curl")
+	w := newWorld(t)
+	other, err := authority.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The call that follows gives the proxy time to read curl's alert.
+	script := `"$0" -s --cacert "$1" "$2"; code=$?; "$0" -s "$2"; exit $code`
+	got := w.expect(60, w.wrapped("sh", "-c", script, curl, w.write("other.pem", string(other.PEM())), disksURL))
+	contains(t, got.stderr, "refused this run's certificate for compute.googleapis.com")
 }

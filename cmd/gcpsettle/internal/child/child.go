@@ -82,8 +82,8 @@ func Run(cmd *exec.Cmd, signals <-chan os.Signal) (Exit, error) {
 			if cmd.ProcessState == nil {
 				return Exit{}, err
 			}
-			for len(signals) > 0 {
-				note(<-signals)
+			for _, late := range forwarder.remaining(signals) {
+				note(late)
 			}
 			exit := Exit{Code: cmd.ProcessState.ExitCode()}
 			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
@@ -93,4 +93,12 @@ func Run(cmd *exec.Cmd, signals <-chan os.Signal) (Exit, error) {
 			return exit, nil
 		}
 	}
+}
+
+// drain takes the signals that have already arrived.
+func drain(signals <-chan os.Signal) (taken []os.Signal) {
+	for len(signals) > 0 {
+		taken = append(taken, <-signals)
+	}
+	return taken
 }

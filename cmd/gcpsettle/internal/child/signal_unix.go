@@ -38,9 +38,8 @@ func (f *forwarder) forward(child *os.Process, first os.Signal, more <-chan os.S
 		f.witness.stop()
 		f.witness = startWitness()
 		// Those that came while there was no witness are taken to be alike.
-		for time.Sleep(spread); len(more) > 0; {
-			burst = append(burst, <-more)
-		}
+		time.Sleep(spread)
+		burst = append(burst, drain(more)...)
 	}
 	if !watched {
 		toGroup = (first == syscall.SIGINT || first == syscall.SIGQUIT) && inForeground()
@@ -53,6 +52,19 @@ func (f *forwarder) forward(child *os.Process, first os.Signal, more <-chan os.S
 		}
 	}
 	return burst
+}
+
+// remaining returns the signals that came as the child ended. A child can end of
+// a Ctrl-C before this process hears of it, and that must not count as a second one.
+func (f *forwarder) remaining(signals <-chan os.Signal) (late []os.Signal) {
+	if f.witness != nil && !f.witness.alive() {
+		select {
+		case sig := <-signals:
+			late = append(late, sig)
+		case <-time.After(time.Second):
+		}
+	}
+	return append(late, drain(signals)...)
 }
 
 // inForeground reports whether the terminal's keys signal this process's group.

@@ -18,5 +18,7 @@ func (*forwarder) forward(_ *os.Process, sig os.Signal, _ <-chan os.Signal) []os
 	return []os.Signal{sig}
 }
 
+func (*forwarder) remaining(signals <-chan os.Signal) []os.Signal { return drain(signals) }
+
 // Raise does nothing, since Windows has only exit codes.
 func Raise(syscall.Signal) {}

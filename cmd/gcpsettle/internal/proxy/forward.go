@@ -21,16 +21,16 @@ func readAhead(r *http.Request) error {
 	if r.ContentLength == 0 || r.ContentLength > maxReadAhead || stream {
 		return nil
 	}
-	start := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	if _, err := start.ReadFrom(io.LimitReader(r.Body, maxReadAhead+1)); err != nil {
+	start, err := io.ReadAll(io.LimitReader(r.Body, maxReadAhead+1))
+	if err != nil {
 		return err
 	}
 	r.Header.Del("Expect") // the read has answered it
-	if start.Len() > maxReadAhead {
-		r.Body = io.NopCloser(io.MultiReader(start, r.Body))
+	if len(start) > maxReadAhead {
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
 		return nil
 	}
-	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(start.Bytes())), nil }
+	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(start)), nil }
 	r.Body, _ = r.GetBody()
 	return nil
 }

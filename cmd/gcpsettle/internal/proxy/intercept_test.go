@@ -1,0 +1,211 @@
+package proxy_test
+
+import (
+	"bufio"
+	"context"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+const objects = "https://storage.googleapis.com/storage/v1/b/demo/o"
+
+func TestRequestsAndAnswersPassUnchanged(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		const target = "/storage/v1/b/demo/o/a%2Fb%20c//..?x=1;y=%zz&$alt=json"
+		r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+			body, _ := io.ReadAll(req.Body)
+			w.Header()["Content-Type"] = nil
+			w.Header().Set("Content-Encoding", "gzip")
+			w.WriteHeader(http.StatusTeapot)
+			_, _ = fmt.Fprintln(w, req.Host, req.RequestURI, req.Header, string(body))
+		}, nil)
+		req := r.request(http.MethodPut, "https://Storage.googleapis.com"+target, strings.NewReader("data"))
+		req.Header = http.Header{"Authorization": {"Bearer t"}, "User-Agent": {"child"}, "X-Forwarded-For": {"192.0.2.1"}}
+		got := send(r.transport(http2), req)
+		want := "Storage.googleapis.com " + target + " map[Authorization:[Bearer t] Content-Length:[4] User-Agent:[child] X-Forwarded-For:[192.0.2.1]] data\n"
+		if got.status != http.StatusTeapot || got.body != want || (got.proto == 2) != http2 ||
+			got.header.Get("Content-Encoding") != "gzip" || got.header["Content-Type"] != nil {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestBodiesStream(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		uploading, downloading := make(chan struct{}), make(chan struct{})
+		r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+			close(uploading)
+			n, _ := io.Copy(io.Discard, req.Body)
+			_, _ = fmt.Fprintln(w, n)
+			_ = http.NewResponseController(w).Flush()
+			<-downloading
+		}, nil)
+		defer close(downloading)
+		body, more := io.Pipe()
+		go func() {
+			_, _ = more.Write(make([]byte, 9<<20))
+			<-uploading // the upload ends only after it has begun to arrive
+			_ = more.Close()
+		}()
+		resp, err := r.transport(http2).RoundTrip(r.request(http.MethodPut, objects, body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = resp.Body.Close() }()
+		if line, err := bufio.NewReader(resp.Body).ReadString('\n'); line != fmt.Sprintln(9<<20) {
+			t.Errorf("got %q, %v", line, err)
+		}
+	})
+}
+
+func TestNothingIsSentForAClientThatHasGone(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		const disks = "https://compute.googleapis.com/compute/v1/projects/demo/zones/us-central1-a/disks"
+		var received atomic.Int32
+		r := newRig(t, func(http.ResponseWriter, *http.Request) { received.Add(1) }, nil, ratelimit.WithRate(ratelimit.Key{}, 1.0/90, 1))
+		queued := func() bool { return r.limiter.Buckets()[0].Queued > 0 }
+		if got := send(r.transport(http2), r.request(http.MethodPost, disks, nil)); got.err != nil {
+			t.Fatal(got.err)
+		}
+		ctx, leave := context.WithCancel(t.Context())
+		go send(r.transport(http2), r.request(http.MethodPost, disks, strings.NewReader(strings.Repeat(" ", 2<<20))).WithContext(ctx))
+		r.await("the call to queue", queued)
+		leave()
+		r.await("the call to be dropped", func() bool { return !queued() })
+		if n := received.Load(); n != 1 {
+			t.Errorf("Google got %d requests", n)
+		}
+	})
+}
+
+func TestABrokenConnectionIsNotTurnedIntoAStatus(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		var received atomic.Int32
+		r := newRig(t, func(http.ResponseWriter, *http.Request) {
+			received.Add(1)
+			panic(http.ErrAbortHandler)
+		}, nil)
+		const clusters = "https://container.googleapis.com/v1/projects/demo/locations/us-central1/clusters?key=secret-key"
+		if got := send(r.transport(http2), r.request(http.MethodPost, clusters, strings.NewReader("{}"))); got.err == nil || received.Load() != 1 {
+			t.Errorf("after %d requests: %+v", received.Load(), got)
+		}
+		if text := r.warning(); !strings.Contains(text, "container.googleapis.com") || strings.Contains(text, "secret") {
+			t.Errorf("the warning is %q", text)
+		}
+	})
+}
+
+func TestACutDownloadIsCutForTheClient(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "half")
+			_ = http.NewResponseController(w).Flush()
+			panic(http.ErrAbortHandler)
+		}, nil)
+		if got := send(r.transport(http2), r.request(http.MethodGet, objects, nil)); got.err == nil {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestGRPCStreamsBothWaysAndKeepsItsTrailers(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("Content-Type", "application/grpc")
+		for lines := bufio.NewScanner(req.Body); lines.Scan(); {
+			_, _ = fmt.Fprintln(w, req.Proto, req.Header.Get("Te"), lines.Text())
+			_ = http.NewResponseController(w).Flush()
+		}
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "9")
+	}, nil)
+	body, messages := io.Pipe()
+	req := r.request(http.MethodPost, "https://pubsub.googleapis.com/google.pubsub.v1.Subscriber/StreamingPull", body)
+	req.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
+	go func() { _, _ = io.WriteString(messages, "one\n") }()
+	resp, err := r.transport(true).RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	replies := bufio.NewReader(resp.Body)
+	first, _ := replies.ReadString('\n')
+	_, _ = io.WriteString(messages, "two\n")
+	_ = messages.Close()
+	rest, err := io.ReadAll(replies)
+	if got := first + string(rest); err != nil || got != "HTTP/2.0 trailers one\nHTTP/2.0 trailers two\n" || resp.Trailer.Get("Grpc-Status") != "9" {
+		t.Errorf("got %q, %v, %v", got, resp.Trailer, err)
+	}
+}
+
+func TestAnUpgradedConnectionIsPassedOn(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer func() { _ = conn.Close() }()
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nhello")
+	}, nil)
+	req := r.request(http.MethodGet, "https://aiplatform.googleapis.com/ws", nil)
+	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+	if got := send(r.transport(false), req); got.status != http.StatusSwitchingProtocols || got.body != "hello" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestARefusedCertificateIsExplained(t *testing.T) {
+	r := newRig(t, http.NotFound, nil)
+	r.roots = x509.NewCertPool()
+	if got := send(r.transport(true), r.request(http.MethodGet, objects, nil)); got.err == nil {
+		t.Errorf("got %+v", got)
+	}
+	if text := r.warning(); !strings.Contains(text, "ignores the CA variables") {
+		t.Errorf("the warning is %q", text)
+	}
+}
+
+func TestCloseDropsCallsThatHang(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		arrived := make(chan struct{})
+		r := newRig(t, func(_ http.ResponseWriter, req *http.Request) {
+			close(arrived)
+			<-req.Context().Done()
+		}, nil)
+		go func() {
+			<-arrived
+			r.proxy.Close()
+		}()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if got := send(r.transport(http2), r.request(http.MethodGet, objects, nil).WithContext(ctx)); got.err == nil || ctx.Err() != nil {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestEnv(t *testing.T) {
+	r := newRig(t, http.NotFound, nil)
+	for _, tt := range []struct {
+		name, value string
+		want        []string
+	}{
+		{"NO_PROXY", "localhost,10.0.0.0/8,notgoogleapis.com", nil},
+		{"NO_PROXY", "a.example, *.googleapis.com,.com", []string{"NO_PROXY=a.example"}},
+		{"no_proxy", "googleapis.com,Compute.GoogleAPIs.com:443", []string{"no_proxy="}},
+		{"no_proxy", "*", []string{"no_proxy=", "HTTP_PROXY=", "http_proxy=", "ALL_PROXY=", "all_proxy="}},
+	} {
+		want := append([]string{"HTTPS_PROXY=" + r.proxy.URL().String(), "https_proxy=" + r.proxy.URL().String()}, tt.want...)
+		if got := r.proxy.Env(lookUp(map[string]string{tt.name: tt.value})); !slices.Equal(got, want) {
+			t.Errorf("%s=%s: got %q, want %q", tt.name, tt.value, got, want)
+		}
+	}
+}
