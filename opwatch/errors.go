@@ -41,6 +41,9 @@ type UnknownError struct {
 	Operation Operation
 	// Cause matches [context.DeadlineExceeded] if time ran out.
 	Cause error
+	// PollStatus is the HTTP status of the last poll, if that was an error, and
+	// otherwise 0. A 404 can mean that the operation has expired.
+	PollStatus int
 }
 
 func (e *UnknownError) Error() string {

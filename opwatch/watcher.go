@@ -57,7 +57,7 @@ type Watcher struct {
 // comes after it.
 func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
 	if !op.Done && op.address.path == "" {
-		return op, &UnknownError{op, cmp.Or(op.lost, errors.New("it has no address to poll"))}
+		return op, &UnknownError{Operation: op, Cause: cmp.Or(op.lost, errors.New("it has no address to poll"))}
 	}
 	return w.follow(ctx, op, false)
 }
@@ -72,7 +72,11 @@ func (w *Watcher) follow(ctx context.Context, op Operation, resumed bool) (Opera
 		if err := f.awaitEnd(ctx); errors.Is(err, errNoOperation) {
 			return f.op, err
 		} else if err != nil {
-			return f.op, &UnknownError{f.op, err}
+			unknown := &UnknownError{Operation: f.op, Cause: err}
+			if f.failure != nil {
+				unknown.PollStatus = f.failure.status
+			}
+			return f.op, unknown
 		}
 	}
 	if err := f.op.Err(); err != nil {

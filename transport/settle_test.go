@@ -209,6 +209,9 @@ func TestUnknownOutcome(t *testing.T) {
 				t.Fatalf("got %d %s", got.status, got.text())
 			}
 			wantText(t, got.text(), "op-1", "accepted", c.says)
+			if want := c.poll.status * count(c.poll.status != http.StatusOK); unknown.PollStatus != want {
+				t.Errorf("PollStatus is %d, want %d", unknown.PollStatus, want)
+			}
 			wantBetween(t, got.took, c.least, c.most)
 			var timeout interface{ Timeout() bool }
 			if errors.Unwrap(got.err) != nil || errors.As(got.err, &timeout) || errors.Is(got.err, context.DeadlineExceeded) {
