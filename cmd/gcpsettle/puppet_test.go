@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -60,9 +61,8 @@ func puppetCall(method, url, body string) string {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = resp.Body.Close() }()
 	var answer struct{ SelfLink, Status string }
-	if err := json.NewDecoder(resp.Body).Decode(&answer); err != nil {
+	if err := errors.Join(json.NewDecoder(resp.Body).Decode(&answer), resp.Body.Close()); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println("answer", resp.StatusCode, answer.Status)
