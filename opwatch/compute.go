@@ -84,7 +84,7 @@ func readErrorList(doc jsonscan.Object, op *Operation) {
 		return
 	}
 	for _, m := range failure {
-		if key := string(m.Key); key != "kind" && (key != "errors" || !bytes.HasPrefix(m.Value, []byte("["))) {
+		if key := string(m.Key); key != "kind" && (key != "errors" || len(bytes.Trim(m.Value, "[] \t\r\n")) > 0 && string(m.Value) != "null") {
 			state = jsonscan.Invalid
 		}
 	}

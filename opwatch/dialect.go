@@ -131,6 +131,7 @@ func enum(value string, names map[string]string) string {
 
 // A Dialect teaches a [Watcher] a further kind of operation. The look for one
 // covers the first MiB of a JSON object that answers a call other than a GET.
+// Those that this package returns are to be used as they are.
 type Dialect struct {
 	// Name identifies the dialect in resume tokens, so keep it stable.
 	Name string

@@ -51,7 +51,7 @@ func (e *UnknownError) Error() string {
 	if e.Operation.address.path != "" {
 		next = "resume with its token instead of repeating the call"
 	}
-	return fmt.Sprintf("the change was accepted, but the outcome of %v is unknown (%v); %s", e.Operation, e.Cause, next)
+	return fmt.Sprintf("the change was accepted, but the outcome of %v is unknown (%s); %s", e.Operation, reword(e.Cause), next)
 }
 
 // Is reports whether target is [context.Canceled] and the wait was canceled.
@@ -72,19 +72,28 @@ func (e *NotReadyError) Error() string {
 	if op.TargetState == "" {
 		state = "its state is unknown"
 	}
-	return fmt.Sprintf("operation %s succeeded, but %s is not ready: %s (%v); inspect it instead of repeating the call",
-		tidy(op.Name), tidy(op.Target), state, e.Cause)
+	return fmt.Sprintf("operation %s succeeded, but %s is not ready: %s (%s); inspect it instead of repeating the call",
+		tidy(op.Name), tidy(op.Target), state, reword(e.Cause))
 }
 
 // Is reports whether target is [context.Canceled] and the wait was canceled.
 func (e *NotReadyError) Is(target error) bool { return isCanceled(e.Cause, target) }
 
+// resendCues are phrases on which callers, Google's own clients among them, send
+// a call again. In these errors they are about a poll, not the call.
+var resendCues = strings.NewReplacer(
+	"connection reset", "connection was reset", "connection refused", "connection was refused",
+	"broken pipe", "pipe was broken", "deadline exceeded", "deadline passed", "unexpected EOF", "early end",
+	"i/o timeout", "no answer in time", "handshake timeout", "handshake got no answer",
+)
+
+func reword(cause error) string { return resendCues.Replace(fmt.Sprint(cause)) }
+
 func isCanceled(cause, target error) bool {
 	return errors.Is(target, context.Canceled) && errors.Is(cause, target)
 }
 
-// An expiredError is the cause when time runs out. Its text avoids the words of
-// context.DeadlineExceeded, which some callers look for in order to resend.
+// An expiredError is the cause when time runs out.
 type expiredError struct {
 	waited   time.Duration
 	lastPoll error // if it failed

@@ -3,10 +3,13 @@ package opwatch
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
 // maxLongPollFailures is how many long polls in a row may fail before only GETs are used.
@@ -103,13 +106,22 @@ func (f *follower) refresh(ctx context.Context, q query) *pollError {
 		d = found.dialect
 	}
 	next := Operation{Body: got.body}
-	if !d.read(got.doc, &next) || next.Name != "" && op.Name != "" && lastSegment(next.Name) != lastSegment(op.Name) {
+	if !d.read(got.doc, &next) || !isSame(&op, &next, got.doc) {
 		return &pollError{err: errors.New("the answer is not this operation"), lasting: true}
+	}
+	if next.Done && !json.Valid(got.body) {
+		return &pollError{err: errMalformed, lasting: true}
 	}
 	next.dialect, next.origin, next.address = d, op.origin, op.address
 	next.Service, next.Project, next.Location = op.Service, op.Project, op.Location
-	next.Name, next.Type, next.Target = cmp.Or(next.Name, op.Name), cmp.Or(next.Type, op.Type), cmp.Or(next.Target, op.Target)
+	next.Name, next.Type, next.Target = cmp.Or(next.Name, op.Name), cmp.Or(next.Type, op.Type), cmp.Or(op.Target, next.Target)
 	next.clean(op.origin.call, got.sent)
 	f.report(next)
 	return nil
+}
+
+// isSame allows for a project's number in place of its ID, and for a link that
+// names a Compute operation by its own ID.
+func isSame(op, next *Operation, doc jsonscan.Object) bool {
+	return next.Name == "" || op.Name == "" || lastSegment(next.Name) == lastSegment(op.Name) || doc.Text("id") == op.Name
 }

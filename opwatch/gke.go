@@ -3,11 +3,13 @@ package opwatch
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/wire"
 )
 
 var gke = &dialect{
@@ -81,7 +83,8 @@ func readCondition(raw []byte, op *Operation) {
 	if code == "" || code == "UNKNOWN" || strings.Trim(code, "0123456789") == "" {
 		code = canonical
 	}
-	if canonical == "OK" {
+	// These two codes are advice about a cluster that works.
+	if canonical == "OK" || code == "CA_EXPIRING" || code == "NODE_SERVICE_ACCOUNT_MISSING_PERMISSIONS" {
 		op.warn(strings.TrimPrefix(code, "OK"), message)
 		return
 	}
@@ -118,9 +121,23 @@ func gkeProgress(raw []byte) int {
 	return 0
 }
 
+// createdByGKE returns the target, taking that of a create from the call if the
+// operation has no link to the new cluster or pool itself.
+func createdByGKE(op *Operation, call *http.Request) string {
+	key := map[string]string{"CREATE_CLUSTER": "cluster", "CREATE_NODE_POOL": "nodePool"}[op.Type]
+	if key == "" || strings.HasSuffix(op.Target, "/"+key+"s/"+lastSegment(op.Target)) {
+		return op.Target
+	}
+	if name := wire.RequestObject(call).Object(key).Text("name"); name != "" && lastSegment(call.URL.Path) == key+"s" {
+		return strings.TrimPrefix(call.URL.Path, callPrefix(call.URL, "projects")+"/") + "/" + name
+	}
+	return op.Target
+}
+
 // gkeReadiness is on by default, since GKE can call a create done while the
 // cluster or pool is still PROVISIONING.
 var gkeReadiness = []Readiness{
+	gkeCreated("", nil), // no target, which is then a warning
 	gkeCreated("projects/*/*/*/clusters/*", clusterStates),
 	gkeCreated("projects/*/*/*/clusters/*/nodePools/*", poolStates),
 }
@@ -139,6 +156,8 @@ func gkeCreated(pattern string, states map[string]string) Readiness {
 				return state, Broken
 			case "DEGRADED", "RUNNING_WITH_ERROR":
 				return state, Degraded
+			case "":
+				return "STATUS_UNSPECIFIED", Degraded
 			default:
 				return state, Ready
 			}

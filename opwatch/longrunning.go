@@ -18,7 +18,7 @@ var longrunning = &dialect{
 	name: "longrunning",
 	// Many resources have a name and metadata, or a "done". None has only these keys.
 	matches: func(doc jsonscan.Object) bool {
-		return hasOnly(doc, longrunningKeys) && (doc.Raw("done") != nil || namesOperation(doc.Text("name")))
+		return hasOnly(doc, longrunningKeys) && isWellTyped(doc) && (doc.Raw("done") != nil || namesOperation(doc.Text("name")))
 	},
 	read:     readLongrunning,
 	locate:   locateLongrunning,
@@ -45,6 +45,25 @@ var longrunningKeys = []string{"name", "metadata", "done", "error", "response"}
 
 func hasOnly(doc jsonscan.Object, keys []string) bool {
 	return !slices.ContainsFunc(doc, func(m jsonscan.Member) bool { return !slices.Contains(keys, string(m.Key)) })
+}
+
+// isWellTyped rules out a user's own data with the same keys.
+func isWellTyped(doc jsonscan.Object) bool {
+	done, failure := doc.Raw("done"), doc.Raw("error")
+	return (done == nil || string(done) == "true" || string(done) == "false") && (failure == nil || failure[0] == '{')
+}
+
+// isMarked reports whether a document has an operation's name and a second sign of being one.
+func isMarked(doc jsonscan.Object) bool {
+	return namesOperation(doc.Text("name")) && (doc.Raw("done") != nil || doc.Object("metadata").Raw("@type") != nil)
+}
+
+// isMaskedName reports whether a field mask has left only a name, in which
+// "operations" is the ID of some parent.
+func isMaskedName(doc jsonscan.Object, call *http.Request) bool {
+	name := doc.Text("name")
+	return len(doc) == 1 && strings.Contains(call.URL.RawQuery, "fields=") &&
+		!strings.HasPrefix(name, "operations/") && !strings.HasSuffix(name, "/operations/"+lastSegment(name))
 }
 
 func namesOperation(name string) bool {

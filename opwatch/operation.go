@@ -50,8 +50,9 @@ type Operation struct {
 	dialect    *dialect
 	origin     *origin
 	address    address
-	httpStatus int   // what the operation says its failure amounts to
-	lost       error // why it cannot be followed
+	sent       *http.Request // the one that Body answers, with any credentials that were added below
+	httpStatus int           // what the operation says its failure amounts to
+	lost       error         // why it cannot be followed
 }
 
 // A Problem is an error or a warning in an operation.
@@ -105,13 +106,14 @@ func (op *Operation) warn(code, message string) {
 }
 
 // clean makes the server's texts fit for a log line.
-func (op *Operation) clean(requests ...*http.Request) {
+func (op *Operation) clean(call, sent *http.Request) {
+	op.sent = sent
 	if op.Detail != "" {
-		op.Detail = tidy(redact.Text(op.Detail, requests...))
+		op.Detail = tidy(redact.Text(op.Detail, call, sent))
 	}
 	for _, problems := range [][]Problem{op.Errors, op.Warnings} {
 		for i, p := range problems {
-			problems[i] = Problem{tidy(redact.Text(p.Code, requests...)), tidy(redact.Text(p.Message, requests...))}
+			problems[i] = Problem{tidy(redact.Text(p.Code, call, sent)), tidy(redact.Text(p.Message, call, sent))}
 		}
 	}
 }
@@ -121,7 +123,7 @@ const maxText = 1000
 // serverNoise matches a Go stack trace with its frames, the frames of a Java
 // one, and the markup that Resource Manager leaves in its messages.
 var serverNoise = regexp.MustCompile(
-	`(?m)goroutine \d+ \[.*(\n([ \t].*|\S+\(.*\)|created by .*|\S*)$)*|\n\s+at [\w.$/<>]+\(.*|<eye3 [^>]*>`)
+	`(?m)goroutine \d+ \[.*(\n([ \t]+\S+( \+?0x\w+)?|\S+\(.*\)|created by .*|\S*)$)*|^\S+\(.*\)\n\s+\S+\.go:\d+.*|\n\s+at [\w.$/<>]+\(.*|<eye3 [^>]*>`)
 
 // tidy puts a server's text on one short line.
 func tidy(text string) string {

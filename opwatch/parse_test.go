@@ -28,6 +28,7 @@ func TestWhatAnOperationSays(t *testing.T) {
 		{"GKE's progress", gkeOp(`"status":2,"progress":{"metrics":[{"name":"NODES_TOTAL","intValue":"4"},{"name":"NODES_DONE","intValue":"1"}]}`), "RUNNING 25% [] []"},
 		{"GKE's detail alone", gkeOp(`"status":"DONE","detail":"m"`), "DONE 0% [] []"},
 		{"GKE's conditions alone", gkeOp(`"status":"DONE","nodepoolConditions":[{"code":"GCE_STOCKOUT","message":"m"}]`), "DONE 0% [GCE_STOCKOUT: m] [] failed"},
+		{"GKE's advice", gkeOp(`"status":"DONE","clusterConditions":[{"code":"CA_EXPIRING","message":"m"}]`), "DONE 0% [] [CA_EXPIRING: m]"},
 		{"GKE's one failure in three places", gkeOp(`"status":"DONE","statusMessage":"m","error":{"code":8,"message":"m"},` +
 			`"clusterConditions":[{"code":"GCE_STOCKOUT","message":"m"}]`), "DONE 0% [RESOURCE_EXHAUSTED: m GCE_STOCKOUT] [] failed"},
 		{"a response without done", `{"name":"operations/o","response":{}}`, "RUNNING 0% [] []"},
@@ -57,6 +58,8 @@ func TestMessagesAreFitForOneLine(t *testing.T) {
 		"a Go trace":              {`bad\ngoroutine 7 [running]:\nruntime/debug.Stack(0x0)\n\tstack.go:24 +0xa7\ncreated by main\n\tm.go:1\ngoogle3/clo`, "bad"},
 		"a flattened trace":       {`bad goroutine 7 [running]: runtime/debug.Stack(0x0) stack.go:24`, "bad"},
 		"a cause after the trace": {`bad\ngoroutine 7 [running]:\nf(0x0)\n\tf.go:1\nNo more IPs`, "bad No more IPs"},
+		"an indented cause":       {`bad\ngoroutine 7 [running]:\nf(0x0)\n\tf.go:1\n\t(2) No more IPs`, "bad (2) No more IPs"},
+		"frames alone":            {`bad\nf(0x0)\n\tf.go:1 +0x1\ng(0x0)\n\tg.go:2`, "bad"},
 		"a Java trace":            {`bad\n\tat com.google.A.b(A.java:1)\n\tat com.google.C.<init>(C.java:2)`, "bad"},
 		"markup":                  {`<eye3 title='/X'/> it exists`, "it exists"},
 		"terminal controls":       {`a\u001b[2Jb\r\nc`, "a [2Jb c"},

@@ -33,7 +33,7 @@ type follower struct {
 	resumed bool // and nothing has been heard of the operation yet
 
 	failure      *pollError // of the last poll
-	failingSince time.Time  // the first lasting failure since the last good answer
+	failingSince time.Time  // the first of the present run of like, lasting failures
 }
 
 // A pollError says why a poll brought no news.
@@ -96,8 +96,11 @@ func (f *follower) note(ctx context.Context, failure *pollError) error {
 		f.failure, f.failingSince, f.resumed = nil, time.Time{}, false
 		return nil
 	}
-	if ctx.Err() != nil {
-		return nil // the poll was cut short from this side
+	if ctx.Err() != nil || f.failure != nil && errors.Is(failure.err, wire.ErrNoTurn) {
+		return nil // the poll ended on this side, so Google's last word stands
+	}
+	if f.failure != nil && (f.failure.status != failure.status || !f.failure.lasting) {
+		f.failingSince = time.Time{}
 	}
 	f.failure = failure
 	if !failure.lasting {

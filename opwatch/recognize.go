@@ -3,6 +3,7 @@ package opwatch
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,8 +19,8 @@ import (
 
 // How far a body is read while it shows no sign of being an operation.
 const (
-	look       = 64 << 10
-	customLook = 1 << 20
+	look     = 64 << 10
+	longLook = 1 << 20
 )
 
 // operationKeys are the keys that may come before the one that gives an operation away.
@@ -39,7 +40,7 @@ func (w *Watcher) Recognize(req *http.Request, resp *http.Response) (Operation, 
 		return Operation{}, false
 	}
 	route := routes.Of(req)
-	if route.Pass || route.Workload && !w.Workloads || !mayBeJSON(req, resp, route) {
+	if route.Pass || route.Workload && !w.Workloads || !w.mayStart(req, resp, route) {
 		return Operation{}, false
 	}
 	body := wire.Capture(resp)
@@ -72,14 +73,24 @@ func (w *Watcher) recognize(req *http.Request, resp *http.Response, body *wire.B
 	} else if d == nil && (!route.Starts || body.Cut() == nil && (state != jsonscan.Partial || len(doc) == 0)) {
 		return Operation{}, false
 	}
-	if d == longrunning && strings.HasSuffix(req.URL.Path, ":predictLongRunning") {
+	if d == longrunning && !route.Starts && isMaskedName(doc, req) {
+		return Operation{}, false
+	}
+	if d == longrunning && strings.HasSuffix(req.URL.Path, ":predictLongRunning") && strings.Contains(doc.Text("name"), "/operations/") {
 		d = vertexPrediction
 	}
 	if op.dialect == nil && d != nil {
 		d.read(doc, &op)
 	}
+	if d == gke {
+		op.Target = createdByGKE(&op, req)
+	}
 	op.dialect, op.origin = d, originOf(req)
 	op.Service, _ = apiurl.Service(req.URL)
+	// A scan does not check inside values, where an error could hide.
+	if op.Done && state == jsonscan.Complete && !json.Valid(op.Body) {
+		state = jsonscan.Invalid
+	}
 	if state != jsonscan.Complete {
 		op.Done, op.Errors = false, nil // the rest might have said otherwise
 	}
@@ -94,18 +105,25 @@ func (w *Watcher) recognize(req *http.Request, resp *http.Response, body *wire.B
 	return op, true
 }
 
-// mayBeJSON rules out what is known not to be one JSON document, before any of
-// it is waited for.
-func mayBeJSON(req *http.Request, resp *http.Response, route routes.Route) bool {
+// mayStart rules out an answer that is known to be no operation, before any of
+// its body is waited for.
+func (w *Watcher) mayStart(req *http.Request, resp *http.Response, route routes.Route) bool {
 	if resp.Body == nil || resp.Body == http.NoBody || resp.Header.Get("X-Http-Status-Code-Override") == "308" {
 		return false
 	}
+	if route.Starts {
+		return true
+	}
 	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-	if mediaType != "" && !strings.EqualFold(mediaType, "application/json") && mediaType != "text/plain" {
+	if mediaType = strings.TrimSpace(mediaType); mediaType != "" && !strings.EqualFold(mediaType, "application/json") && mediaType != "text/plain" {
 		return false
 	}
-	_, verb, _ := strings.Cut(lastSegment(req.URL.Path), ":")
-	return route.Starts || !strings.Contains(verb, "tream") && verb != "listen" && verb != "watch"
+	// Every method that streams has a custom verb.
+	_, verb, custom := strings.Cut(lastSegment(req.URL.Path), ":")
+	if custom && route.Listed && len(w.Dialects) == 0 {
+		return false
+	}
+	return !strings.Contains(verb, "tream") && verb != "listen" && verb != "watch"
 }
 
 // lookAt reads until the first object ends, or until it cannot be an operation.
@@ -122,7 +140,7 @@ func (w *Watcher) lookAt(body *wire.Body, route routes.Route) (jsonscan.Object, 
 		switch {
 		case size <= look && (likely || possible):
 			body.More()
-		case likely, custom && size <= customLook:
+		case likely, size <= longLook && (custom || route.Starts || hasOnly(doc, longrunningKeys)):
 			body.Fill(min(2*size, wire.MaxDocument)) // doubling keeps the rescans linear
 		default:
 			return doc, state
@@ -142,11 +160,14 @@ func (w *Watcher) dialectOf(doc jsonscan.Object, route routes.Route) *dialect {
 			continue
 		}
 		// A user may call a secret "operations" and ask for only its name.
-		if d == longrunning && route.Listed && !route.Starts &&
-			(!namesOperation(doc.Text("name")) || doc.Raw("done") == nil && doc.Object("metadata").Raw("@type") == nil) {
+		if d == longrunning && route.Listed && !route.Starts && !isMarked(doc) {
 			return nil
 		}
 		return d
+	}
+	// A method that is known to answer with an operation may have gained a field, or garbled one.
+	if route.Starts && doc.Raw("kind") == nil && (route.Listed && isMarked(doc) || hasOnly(doc, longrunningKeys) && doc.Raw("done") != nil) {
+		return longrunning
 	}
 	// A few APIs, such as Speech and Drive, have no "operations/" in their names.
 	if route.Starts && doc.Text("name") != "" && hasOnly(doc, longrunningKeys) &&
@@ -180,10 +201,13 @@ func whyLost(body *wire.Body, state jsonscan.State) error {
 	case len(body.Bytes()) > wire.MaxDocument:
 		return errTooLarge
 	}
-	return errors.New("the answer is malformed")
+	return errMalformed
 }
 
-var errTooLarge = errors.New("the answer is over 32 MiB")
+var (
+	errMalformed = errors.New("the answer is malformed")
+	errTooLarge  = errors.New("the answer is over 32 MiB")
+)
 
 // place fills in the project and location from the operation's address, or from the call.
 func (op *Operation) place() {
@@ -203,8 +227,8 @@ func parseAny(body []byte, candidates []*dialect) (Operation, bool) {
 	doc, state := jsonscan.Scan(body)
 	for _, d := range candidates {
 		op := Operation{Body: body, dialect: d}
-		if state == jsonscan.Complete && d.matches(doc) && d.read(doc, &op) {
-			op.clean()
+		if state == jsonscan.Complete && d.matches(doc) && d.read(doc, &op) && json.Valid(body) {
+			op.clean(nil, nil)
 			return op, true
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"google.golang.org/api/googleapi"
+
+	"github.com/gcpsettle/gcpsettle/internal/redact"
 )
 
 // errorResponse is Google's error format, with the operation beside it.
@@ -58,7 +60,13 @@ func (e *FailedError) Response() *http.Response {
 	var doc errorResponse
 	doc.Error.Code = op.failureStatus()
 	doc.Error.Status = statusNames[doc.Error.Code]
+	if len(op.Errors) > 0 && grpcStatuses[op.Errors[0].Code] == doc.Error.Code {
+		doc.Error.Status = op.Errors[0].Code
+	}
 	doc.Error.Message = e.Error()
+	if op.origin != nil {
+		op.Body = []byte(redact.Text(string(op.Body), op.origin.call, op.sent))
+	}
 	for _, p := range op.Errors[:min(len(op.Errors), maxListed)] {
 		item := errorItem{Domain: "global", Reason: p.Code, Message: p.Message}
 		if item.Reason == "" {

@@ -153,6 +153,10 @@ func (w *Watcher) aim(op *Operation) error {
 		if !apiurl.IsGoogle(u) {
 			return fmt.Errorf("%q is not a Google API host, and gets no credentials unless it is named as the endpoint", u.Scheme+"://"+u.Host)
 		}
+		// Cloud Storage also serves objects, in which anyone can write a finished operation.
+		if op.Service == "storage" && !fits(op.address.path, "storage/*/b/*/operations/*") || strings.Contains(strings.ToLower(u.Host), ".storage.") {
+			return errNoOperation
+		}
 		return nil
 	}
 	endpoint, err := url.Parse(w.Endpoint)

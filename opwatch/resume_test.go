@@ -2,6 +2,7 @@ package opwatch_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/api/googleapi"
 
 	"github.com/gcpsettle/gcpsettle/gcptest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
@@ -116,8 +119,8 @@ func TestResumeFollowsTokensAndLinks(t *testing.T) {
 	}
 }
 
-func forged(json string) string {
-	return "gcpsettle1." + base64.RawURLEncoding.EncodeToString([]byte(json))
+func forged(content string) string {
+	return "gcpsettle1." + base64.RawURLEncoding.EncodeToString([]byte(content))
 }
 
 func TestResumeSendsNothingForBadText(t *testing.T) {
@@ -133,6 +136,8 @@ func TestResumeSendsNothingForBadText(t *testing.T) {
 		"https://x.googleapis.com:8443" + path:                                                  "not a Google API host",
 		"https://[::1%25.googleapis.com]" + path:                                                "not a Google API host",
 		"http://x.googleapis.com" + path:                                                        "not a Google API host",
+		"https://storage.googleapis.com/bucket/operations/o":                                    "does not lead",
+		"https://bucket.storage.googleapis.com/storage/v1/b/b/operations/o":                     "does not lead",
 		"https://x.googleapis.com@example.com" + path:                                           "not the URL",
 		"https://x.googleapis.com/v1/projects/p/disks/d":                                        "not the URL",
 		"https://x.googleapis.com/v1/operations/../../d":                                        "not the URL",
@@ -159,6 +164,27 @@ func TestResumeAsksTheNamedEndpoint(t *testing.T) {
 		if err != nil || google.requests[0].URL.String() != want {
 			t.Errorf("%s: asked %s (%v)", endpoint, google.requests[0].URL, err)
 		}
+	}
+}
+
+func TestALinkMayNameAComputeOperationByItsID(t *testing.T) {
+	w := &opwatch.Watcher{Transport: &server{body: `{"kind":"compute#operation","id":"12","name":"o","status":"DONE"}`}}
+	if op, err := w.Resume(t.Context(), "https://www.googleapis.com/compute/v1/projects/p/global/operations/12"); err != nil || op.Name != "o" {
+		t.Errorf("got %v and %v", op, err)
+	}
+}
+
+func TestAFailuresResponseMasksAnEchoedKey(t *testing.T) {
+	w := &opwatch.Watcher{Transport: &server{body: `{"done":true,"error":{"code":9,"message":"\"SECRET-KEY\" at \"/?key=a\""}}`}}
+	failed, _ := errors.AsType[*opwatch.FailedError](start(t, w, http.MethodPost, "https://x.googleapis.com/v1/a?key=SECRET-KEY", "", nil).Err())
+	resp := failed.Response()
+	defer func() { _ = resp.Body.Close() }()
+	err := googleapi.CheckResponse(resp)
+	if op, _ := opwatch.FailedOperation(err); !json.Valid(op.Body) || strings.Contains(string(op.Body)+err.Error(), "SECRET") {
+		t.Errorf("got %v with %s", err, op.Body)
+	}
+	if apiErr, _ := errors.AsType[*googleapi.Error](err); !strings.Contains(apiErr.Body, `"status":"FAILED_PRECONDITION"`) {
+		t.Errorf("the body is %s", apiErr.Body)
 	}
 }
 
@@ -196,5 +222,5 @@ func FuzzToken(f *testing.F) {
 		f.Add(`{"dialect":"` + dialect + `","url":"https://run.googleapis.com/v2/projects/p/operations/o","prefix":"/v2",` +
 			`"params":"a=b","header":{"Authorization":["x"]},"name":"o","type":"t","target":"a/b","deletes":true}`)
 	}
-	f.Fuzz(func(t *testing.T, json string) { fuzzResume(t, forged(json)) })
+	f.Fuzz(func(t *testing.T, content string) { fuzzResume(t, forged(content)) })
 }

@@ -61,6 +61,8 @@ func TestAnOperationThatCannotBeFollowedSaysItWasAccepted(t *testing.T) {
 		"cut on every keyed attempt": {disksURL, []reply{{status: 200, body: `{"ki`, cut: io.ErrUnexpectedEOF}, unavailable}, "broke off"},
 		"cut after DONE":             {newAPI, []reply{ok(`{"done":true,"err`)}, "malformed"},
 		"malformed":                  {sqlURL, []reply{ok(`{"kind":"sql#operation",,}`)}, "malformed"},
+		"a malformed list of errors": {disksURL, []reply{ok(computeOp("DONE", `,"error":{"errors":[{"code":"X"},]}`))}, "malformed"},
+		"a nil response to a poll":   {disksURL, []reply{ok(computeOp("RUNNING", "")), {}}, "neither"},
 		"no name":                    {sqlURL, []reply{ok(`{"kind":"sql#operation","status":"RUNNING"}`)}, "no usable"},
 		"no name and not done":       {redisURL, []reply{ok(`{"done":false}`)}, "no usable"},
 		"a name that climbs":         {redisURL, []reply{ok(`{"name":"operations/../../../x"}`)}, "no usable"},
@@ -101,10 +103,30 @@ func TestAnAwkwardOperationIsStillFollowed(t *testing.T) {
 	}
 }
 
+func TestAnAwkwardFailureIsStillOne(t *testing.T) {
+	const failed = `"name":"projects/p/locations/l/operations/o","done":true,"error":{"code":8}}`
+	for name, c := range map[string]struct {
+		url    string
+		answer reply
+	}{
+		"with a new field":       {redisURL, ok(`{"etag":"e",` + failed)},
+		"after a large field":    {redisURL, ok(`{"novel":"` + strings.Repeat("x", 500<<10) + `",` + failed)},
+		"after large metadata":   {newAPI, ok(`{"metadata":{"a":"` + strings.Repeat("x", 500<<10) + `"},` + failed)},
+		"of the wrong type":      {redisURL, reply{status: 200, body: `{` + failed, header: http.Header{"Content-Type": {"application/octet-stream"}}}},
+		"with a space in a type": {newAPI, reply{status: 200, body: `{` + failed, header: http.Header{"Content-Type": {"application/json ; a=b"}}}},
+		"with text for an error": {redisURL, ok(`{"done":true,"error":"boom"}`)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantStatus(t, post(t.Context(), transport.New(play(c.answer)), c.url, "{}"), http.StatusFailedDependency)
+		})
+	}
+}
+
 func TestAStreamIsNotDelayed(t *testing.T) {
 	for name, c := range map[string]struct{ url, contentType, start string }{
 		"events":             {newAPI, "text/event-stream", ""},
 		"a streaming method": {newAPI + "/m:streamGenerateContent", "application/json", ""},
+		"a listed stream":    {"https://logging.googleapis.com/v2/entries:tail", "application/json", ""},
 		"an array":           {newAPI, "application/json", `[`},
 		"objects":            {newAPI, "application/json", `{"name":"a"}` + "\n"},
 		"one slow object":    {newAPI, "application/json", `{"rows":[1,`},

@@ -12,8 +12,8 @@ import (
 )
 
 // A CallOption applies to every call when it is given to [New] or [NewClient],
-// and to some calls when it is given to [WithCallOptions]. A later option
-// overrides an earlier one.
+// and to some calls when it is given to [WithCallOptions]. Where two disagree,
+// the later one counts.
 type CallOption struct {
 	set func(*settings) error
 }
@@ -124,7 +124,7 @@ func ResendOnly() CallOption {
 
 // HandBackAfter waits until d after the call began, or until just before the
 // context's deadline, and then hands back the operation as last seen, without an
-// error. The caller has to check whether it is done.
+// error. The response then has the [UnsettledHeader].
 func HandBackAfter(d time.Duration) CallOption {
 	return setDuration("HandBackAfter", d, func(s *settings) { s.mode, s.handBackAfter = wait, d })
 }

@@ -47,7 +47,7 @@ type reply struct {
 func ok(body string) reply { return reply{status: http.StatusOK, body: body} }
 
 func (r reply) to(req *http.Request) (*http.Response, error) {
-	if r.err != nil {
+	if r.err != nil || r.status == 0 {
 		return nil, r.err
 	}
 	header := http.Header{"Content-Type": {"application/json; charset=UTF-8"}}

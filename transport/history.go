@@ -53,7 +53,7 @@ const maxQueueCharge = time.Minute
 // A history is the failed attempts of an exchange. Their bodies have been read
 // and closed, so any of them can be dropped or given to the caller.
 type history struct {
-	cutoff time.Time // just before the context's deadline, if it has one
+	cutoff time.Time // no attempt is sent after it; zero for no limit
 
 	last      answer
 	at        time.Time
@@ -99,6 +99,13 @@ func (h *history) add(a answer, v *refusal.Verdict, granted turn, held, read boo
 	accepted := h.ambiguous != nil && h.ambiguous.resp != nil && h.ambiguous.resp.StatusCode/100 == 2
 	if v.Kind.Ambiguous() && !read && !refused && !accepted {
 		h.ambiguous = &a
+	}
+}
+
+// endWithin brings the cutoff forward to d from now, unless it is sooner.
+func (h *history) endWithin(d time.Duration) {
+	if end := time.Now().Add(d); h.cutoff.IsZero() || end.Before(h.cutoff) {
+		h.cutoff = end
 	}
 }
 

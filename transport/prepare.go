@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -68,4 +69,13 @@ func isRequestID(id string) bool { return strings.Trim(id, "0-") != "" }
 // isRepeatable reports whether the call does no harm if it is applied twice.
 func (c *call) isRepeatable(req *http.Request) bool {
 	return c.route.Read || c.keyed || c.route.BodyKey && isRequestID(wire.RequestObject(req).Text("requestId"))
+}
+
+// keyLifetime returns how long Google can be trusted to remember the call's key.
+// Most methods promise an hour. BigQuery, whose key is in the body, promises 15 minutes.
+func (c *call) keyLifetime() time.Duration {
+	if c.keyed {
+		return 50 * time.Minute
+	}
+	return 10 * time.Minute
 }

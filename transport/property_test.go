@@ -23,6 +23,7 @@ func TestMain(m *testing.M) {
 	// Defaults, which the command line overrides.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.checks", "1000")
+	_ = flag.Set("rapid.nofailfile", "true") // the seed reproduces a failure
 	os.Exit(m.Run())
 }
 
@@ -56,6 +57,9 @@ var resources = rapid.Custom(func(t *rapid.T) string {
 	}))
 	fields := rapid.MapOf(rapid.SampledFrom([]string{"name", "done", "error", "metadata", "response", "status", "operation"}), values).Draw(t, "fields")
 	fields[rapid.SampledFrom([]string{"kind", "createTime", "etag", "zzz"}).Draw(t, "key")] = quoted("thing")
+	if _, kind := fields["kind"]; !kind && fields["done"] != nil {
+		delete(fields, "name") // with both, a known method's answer is an operation with a new field
+	}
 	return encode(t, fields)
 })
 

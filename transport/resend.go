@@ -56,18 +56,13 @@ func (c *call) Poll(req *http.Request, long bool) (*http.Response, error) {
 	e := exchange{call: c, req: req, read: true, poll: true, long: long}
 	a := e.run(nil)
 	if _, ok := errors.AsType[*ratelimit.WaitError](a.err); ok {
-		return nil, queuedError{errors.Unwrap(a.err)}
+		return nil, wire.ErrNoTurn
 	}
 	return a.resp, a.err
 }
 
 // RoundTrip makes a call the Transport of its watcher, which uses Poll instead.
 func (c *call) RoundTrip(req *http.Request) (*http.Response, error) { return c.Poll(req, false) }
-
-// A queuedError is a poll that got no turn. A later one may.
-type queuedError struct{ error }
-
-func (queuedError) Temporary() bool { return true }
 
 func (e *exchange) run(made *attempt) answer {
 	for ; ; made = nil {
@@ -95,6 +90,9 @@ func (e *exchange) run(made *attempt) answer {
 			e.past = newHistory(e.req.Context())
 		}
 		e.past.add(a, &verdict, granted, held, e.read)
+		if e.past.mayBeApplied() {
+			e.past.endWithin(e.call.keyLifetime())
+		}
 		delay, ok := e.nextDelay(&verdict)
 		if !ok || !e.rewind() {
 			return e.past.best()

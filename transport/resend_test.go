@@ -141,6 +141,12 @@ func TestAnAttemptThatMayHaveBeenAppliedIsNotHidden(t *testing.T) {
 			wantStatus(t, post(t.Context(), transport.New(play(unavailable, c.later)), disksURL, diskBody), c.want)
 		})
 	}
+	virtual(t, "by a resend after its key is forgotten", func(t *testing.T) {
+		base := play(unavailable, apiError(403, "rateLimitExceeded", "too many concurrent queries"))
+		got := post(t.Context(), transport.New(base), "https://bigquery.googleapis.com/bigquery/v2/projects/p/queries", `{"requestId":"a"}`)
+		wantStatus(t, got, http.StatusServiceUnavailable)
+		wantBetween(t, got.took, 9*time.Minute, 10*time.Minute)
+	})
 	virtual(t, "by a cancellation", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(10*time.Second, cancel)

@@ -7,15 +7,18 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/internal/wire"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
+
+// UnsettledHeader is set on a response that hands back an operation because of
+// [HandBackAfter] or a client's own deadline. The operation is still running, or
+// its target is not yet ready. The value is a token for [opwatch.Watcher.Resume].
+const UnsettledHeader = "Gcpsettle-Unsettled"
 
 // settle turns the answer to a call into the end of the operation that it
 // started, if it started one.
@@ -32,7 +35,7 @@ func (c *call) settleOperation(first *http.Response, op opwatch.Operation) (*htt
 	var until time.Time
 	var handBack bool
 	if waits {
-		until, handBack = c.waitLimit()
+		until, handBack = c.waitLimit(&op)
 	}
 	s.result.Operation = &op
 	s.tell(func(r observe.Record) { r.Started(op, until) })
@@ -63,6 +66,10 @@ func (c *call) settleOperation(first *http.Response, op opwatch.Operation) (*htt
 	case handBack && ranOutAt(err, until) && isWhole(op.Body):
 		s.result.Outcome = observe.Running
 		s.result.Message = "handed back unsettled, so the caller has to wait for it"
+		_ = first.Body.Close()
+		resp := withBody(first, op.Body)
+		resp.Header.Set(UnsettledHeader, op.Token())
+		return resp, nil
 	default:
 		_ = first.Body.Close()
 		return nil, err
@@ -84,43 +91,16 @@ func (c *call) watcher(until time.Time) *opwatch.Watcher {
 
 // waitLimit returns when the wait for the operation ends, and whether the
 // operation is then handed back instead of being an error.
-func (c *call) waitLimit() (until time.Time, handBack bool) {
+func (c *call) waitLimit(op *opwatch.Operation) (until time.Time, handBack bool) {
 	until = time.Now().Add(c.settings.watcher.Timeout)
 	after := c.settings.handBackAfter
 	if at := c.start.Add(after); after > 0 && !at.After(until) {
 		until, handBack = at, true
 	}
 	if cutoff, ok := wire.Cutoff(c.req.Context()); ok && cutoff.Before(until) {
-		return cutoff, after > 0 || !c.settings.strictDeadline && c.hasClientDeadline()
+		return cutoff, after > 0 || !c.settings.strictDeadline && c.hasClientDeadline(op)
 	}
 	return until, handBack
-}
-
-// clientDeadlines are those that the cloud.google.com/go clients give a call
-// that has none. The methods that return a google.longrunning operation add none.
-var clientDeadlines = map[string][]time.Duration{
-	"compute":   {600 * time.Second},
-	"sqladmin":  {60 * time.Second},
-	"container": {45 * time.Second, 20 * time.Second},
-}
-
-// hasClientDeadline reports whether the call's deadline is its client's own
-// default. Nothing marks it as such but its length.
-func (c *call) hasClientDeadline() bool {
-	if !strings.Contains(apiurl.Header(c.req.Header, "X-Goog-Api-Client", "x-goog-api-client"), "gapic/") {
-		return false
-	}
-	deadline, _ := c.req.Context().Deadline()
-	service, known := apiurl.Service(c.req.URL)
-	for owner, lengths := range clientDeadlines {
-		for _, length := range lengths {
-			used := length - deadline.Sub(c.start)
-			if (owner == service || !known) && 0 <= used && used < 2*time.Second {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func outcomeOf(op opwatch.Operation, err error) observe.Outcome {

@@ -84,6 +84,13 @@ func TestWhatPassesThrough(t *testing.T) {
 		{"a wrapped operation", "POST", sqlURL + "/i/sslCerts", `{"kind":"sql#sslCertsInsert","operation":{"kind":"sql#operation"}}`},
 		{"a secret called operations", "POST", "https://secretmanager" + g + "/v1/projects/p/secrets/operations:addVersion?fields=name",
 			`{"name":"projects/p/secrets/operations/versions/1"}`},
+		{"the same on an emulator", "POST", "http://127.0.0.1:1/v1/projects/p/secrets/operations:addVersion?fields=name",
+			`{"name":"projects/p/secrets/operations/versions/1"}`},
+		{"a document with a colon", "PATCH", "https://firestore" + g + "/v1/projects/p/databases/d/documents/operations/10:00?fields=name",
+			`{"name":"projects/p/databases/d/documents/operations/10:00"}`},
+		{"a to-do item", "PUT", "https://app.firebaseio.com/todo.json", `{"name":"milk","done":false}`},
+		{"another service's own words", "POST", newAPI, `{"done":true,"error":""}`},
+		{"a build behind a gateway", "POST", "https://example.com/gcp/v1/projects/p/builds", pending},
 		{"a rewrite", "POST", "https://storage" + g + "/storage/v1/b/a/o/x/rewriteTo/b/b/o/y", `{"kind":"storage#rewriteResponse","done":false}`},
 		{"a script's result", "POST", "https://script" + g + "/v1/scripts/s:run", `{"done":true,"error":{"code":3}}`},
 		{"a relocation", "POST", "https://storage" + g + "/storage/v1/b/b/relocate", `{"kind":"storage#operation","name":"projects/_/buckets/b/operations/o"}`},
@@ -125,6 +132,69 @@ func TestPollsCarryTheCallsIdentityAlone(t *testing.T) {
 			t.Errorf("the poll went to %s with %v", poll.URL, poll.Header)
 		}
 	})
+}
+
+func TestAnEndpointKeepsItsPrefix(t *testing.T) {
+	for prefix, keyed := range map[string]bool{
+		"https://example.com/api/v1/gcp/compute/v1":    true,
+		"https://example.com/projects/team/compute/v1": true,
+		"https://private.googleapis.com/compute/v1":    true,
+		"http://127.0.0.1:1":                           false,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			base := play(ok(computeOp("RUNNING", "")), ok(computeOp("DONE", "")))
+			post(t.Context(), transport.New(base), prefix+"/projects/p/zones/us-central1-a/disks?fields=name", diskBody)
+			call, poll := base.sent[0].URL, base.sent[1].URL
+			if call.Query().Has("fields") || call.Query().Has("requestId") != keyed || poll.String() != prefix+"/projects/p/zones/us-central1-a/operations/op-1/wait" {
+				t.Errorf("the call went to %s and its poll to %s", call, poll)
+			}
+		})
+	}
+}
+
+func TestUnlikePollFailuresDoNotAddUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := fakeWith(t, gcptest.Outcome{})
+		for _, fault := range []gcptest.Fault{{Status: 401, Times: 1}, {For: 5 * time.Minute}, {Status: 404, Times: 1}} {
+			fake.Inject(gcptest.Match{Class: gcptest.Poll}, fault)
+		}
+		wantStatus(t, post(t.Context(), transport.New(fake), poolsURL, poolBody), http.StatusOK)
+	})
+}
+
+func TestOnlyAClientsOwnDeadlineHandsBack(t *testing.T) {
+	for _, c := range []struct {
+		method, url, body string
+		deadline          time.Duration
+		handsBack         bool
+	}{
+		{"POST", poolsURL, poolBody, 45 * time.Second, true},
+		{"POST", poolsURL, poolBody, 20 * time.Second, false},
+		{"DELETE", strings.TrimSuffix(poolsURL, "/nodePools"), "", 20 * time.Second, true},
+		{"POST", "http://127.0.0.1:1/v1/projects/p/instances", `{"name":"i"}`, time.Minute, true},
+		{"POST", "http://127.0.0.1:1/v1/projects/p/locations/us-central1/instances?instanceId=i", `{}`, time.Minute, false},
+		{"POST", disksURL, diskBody, time.Minute, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), c.deadline)
+			defer cancel()
+			req := request(ctx, c.method, c.url, c.body)
+			req.Header.Set("X-Goog-Api-Client", "gl-go/1.26 gapic/1.0")
+			got := do(transport.New(fakeWith(t, gcptest.Outcome{Duration: time.Hour})), req)
+			if handed := strings.HasPrefix(got.header.Get(transport.UnsettledHeader), "gcpsettle1."); handed != c.handsBack || handed != (got.err == nil) {
+				t.Errorf("%s %s in %v: got %s", c.method, c.url, c.deadline, got.text())
+			}
+		})
+	}
+}
+
+func TestANewPoolIsFoundWithoutItsLink(t *testing.T) {
+	for _, link := range []string{"", "https://container.googleapis.com/v1/" + clusterName} {
+		synctest.Test(t, func(t *testing.T) {
+			base := play(ok(`{"name":"operation-1","operationType":"CREATE_NODE_POOL","status":"DONE","targetLink":"`+link+`"}`), ok(`{"status":"ERROR"}`))
+			wantText(t, post(t.Context(), transport.New(base), poolsURL, poolBody).text(), poolName+" is not ready")
+		})
+	}
 }
 
 func TestPollsOutlastTrouble(t *testing.T) {
@@ -192,6 +262,8 @@ func TestUnknownOutcome(t *testing.T) {
 		{"polls are 403", apiError(403, "forbidden", "no permission"), 0, 30 * time.Second, time.Minute, "403: no permission"},
 		{"polls are 404", apiError(404, "notFound", "gone"), 0, time.Minute, 2 * time.Minute, "404: gone"},
 		{"polls time out", reply{err: &net.OpError{Op: "read", Err: context.DeadlineExceeded}}, time.Hour, 59 * time.Minute, time.Hour, "last poll"},
+		{"polls are reset", reset, time.Minute, 58 * time.Second, time.Minute, "connection was reset"},
+		{"polls are refused", rateLimited, 20 * time.Second, 18 * time.Second, 20 * time.Second, "403: Rate Limit Exceeded"},
 		{"polls bring another operation", ok(strings.ReplaceAll(computeOp("DONE", ""), "op-1", "op-2")), 0, 0, time.Minute, "not this operation"},
 		{"polls bring an empty object", ok(`{}`), 0, 0, time.Minute, "not this operation"},
 		{"polls bring HTML", ok(`<html>`), 0, 0, time.Minute, "malformed"},

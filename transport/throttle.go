@@ -85,6 +85,9 @@ func (e *exchange) delayBound() time.Time {
 // deadline returns the last moment at which an attempt may be sent, or zero.
 func (e *exchange) deadline() time.Time {
 	cutoff, ok := wire.Cutoff(e.req.Context())
+	if e.past != nil {
+		cutoff, ok = e.past.cutoff, !e.past.cutoff.IsZero()
+	}
 	if bound := e.delayBound(); !bound.IsZero() && (!ok || bound.Before(cutoff)) {
 		return bound
 	}

@@ -28,8 +28,8 @@ func TrimUpload(path string) string {
 func Scope(path string) (project, location string) {
 	segment, rest := Next(path)
 	for versioned := false; segment != "projects"; segment, rest = Next(rest) {
-		// Further below the version, "projects" may be part of an object's name.
-		if rest == "" || versioned && segment != "admin" {
+		// Below a Cloud Storage bucket, "projects" is part of an object's name.
+		if rest == "" || versioned && segment == "b" {
 			return "", ""
 		}
 		versioned = versioned || isVersion(segment)
@@ -75,19 +75,25 @@ func Region(location string) string {
 
 // SplitVersion splits a path around its API version: "/sql/v1beta4/projects/p"
 // gives "/sql", "v1beta4" and "/projects/p". Without a version it returns two
-// empty strings and the path.
+// empty strings and the path. A gateway's prefix can have a version of its own,
+// so one that "projects" follows counts before the first.
 func SplitVersion(path string) (before, version, after string) {
-	for rest := path; rest != ""; {
+	after = path
+	for rest, inProject := path, false; rest != ""; {
 		segment, tail := Next(rest)
-		if segment == "projects" {
-			break
-		}
+		inProject = inProject || segment == "projects"
 		if segment, _, _ = strings.Cut(segment, ":"); isVersion(segment) {
-			return path[:len(path)-len(rest)], segment, tail
+			root := strings.HasPrefix(tail, "/projects/")
+			if root || version == "" && !inProject {
+				before, version, after = path[:len(path)-len(rest)], segment, tail
+			}
+			if root {
+				break
+			}
 		}
 		rest = tail
 	}
-	return "", "", path
+	return before, version, after
 }
 
 func isVersion(segment string) bool {

@@ -13,23 +13,26 @@ const googleDomain = ".googleapis.com"
 // Service names the API that u addresses, such as "compute". When neither the
 // host nor the path tells, as with an emulator, it returns the host and false.
 func Service(u *url.URL) (name string, known bool) {
-	if name, ok := strings.CutSuffix(u.Host, googleDomain); ok && name != "www" && isPlain(name) {
+	if name, ok := strings.CutSuffix(u.Host, googleDomain); ok && !isShared(name) && isPlain(name) {
 		return name, true
 	}
 	labels, google := strings.CutSuffix(hostname(u), googleDomain)
 	if google {
-		if name = serviceInHost(labels); name != "www" {
+		if name = serviceInHost(labels); !isShared(name) {
 			return name, true
 		}
 	}
 	first, _ := Next(TrimUpload(u.Path))
+	if before, _, _ := SplitVersion(u.Path); !google && before != "" {
+		first = before[strings.LastIndexByte(before, '/')+1:] // after a gateway's own prefix
+	}
 	switch first {
 	case "sql":
 		return "sqladmin", true
 	case "compute", "storage", "dns", "bigquery", "drive", "deploymentmanager", "replicapoolupdater":
 		return first, true
 	}
-	if google && first != "" {
+	if google && first != "" && !isVersion(first) {
 		return first, true
 	}
 	return u.Host, false
@@ -40,6 +43,11 @@ func IsGoogle(u *url.URL) bool {
 	port := u.Port()
 	return u.Scheme == "https" && u.User == nil && (port == "" || port == "443") &&
 		!strings.HasPrefix(u.Host, "[") && strings.HasSuffix(hostname(u), googleDomain)
+}
+
+// isShared reports whether a host under googleapis.com serves many APIs.
+func isShared(label string) bool {
+	return label == "www" || label == "private" || label == "restricted"
 }
 
 func isPlain(label string) bool {

@@ -14,7 +14,7 @@ import (
 const mask = "REDACTED"
 
 var credential = regexp.MustCompile(
-	`(\bapi_key:|[?&](?:\$|%24)?(?:key|access_token|oauth_token)=|\bBearer )[^\s&"',)]+|\bAIza[\w-]{20,}|\bya29\.[\w.-]+`)
+	`(\bapi_key:|[?&](?:\$|%24)?(?:key|access_token|oauth_token)=|\bBearer )[^\s&"',)\\]+|\bAIza[\w-]{20,}|\bya29\.[\w.-]+`)
 
 // Text masks whatever has the form of a Google credential, and the credentials
 // that the requests carry. A request may be nil.

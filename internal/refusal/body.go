@@ -60,6 +60,17 @@ func (b *errorBody) hasReason(reasons ...string) bool {
 	return slices.ContainsFunc(b.Details, func(d detail) bool { return slices.Contains(reasons, d.Reason) })
 }
 
+// hasSharpReason reports whether a reason says more than the status does. The
+// message may then quote the user's own words, and must not be searched.
+func (b *errorBody) hasSharpReason() bool {
+	for _, e := range b.Errors {
+		if e.Reason != "" && e.Reason != "failedPrecondition" && e.Reason != "badRequest" {
+			return true
+		}
+	}
+	return false
+}
+
 // metadata returns an ErrorInfo value. The key is in lower case with no
 // underscores, since Google writes both snake_case and camelCase.
 func (b *errorBody) metadata(key string) string {

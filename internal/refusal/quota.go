@@ -19,10 +19,10 @@ type Quota struct {
 
 var (
 	namedInProse = regexp.MustCompile(`quota (?:metric|group) '([^']*)' and limit '([^']*)'`)
-	perDay       = regexp.MustCompile(`(?i:\bper[ -]day\b|_per_day|\bdaily (\w+ )?(limit|quota))|PerDay|\b1/d\b`)
+	perDay       = regexp.MustCompile(`(?i)\sper[ -]day\b|\bdaily (\w+ )?(limit|quota)|\b1/d\b|\b(metric|limit|group):? \S*(per[_-]?day|-1d\b)`)
 	zeroLimit    = regexp.MustCompile(`(?i)\blimit: 0(\.0+)?($|[^\d.]|\.(\D|$))`)
 	allocation   = regexp.MustCompile(`Quota (limit )?'[^']*' (has been )?exceeded\.\s+Limit:`)
-	perWindow    = regexp.MustCompile(`(?i)per[ _-]?(\d*)[ _-]?(second|minute|hour)|\b1/(\d*)(s|min|h)\b`)
+	perWindow    = regexp.MustCompile(`(?i)per[ _-]?(\d*)[ _-]?(second|minute|hour)|(?:\b1/|(?:PROJECT|USER)-)(\d*)(s|min|h)\b`)
 	perUser      = regexp.MustCompile(`(?i)per[ _-]?user|\{user\}`)
 	notRequests  = regexp.MustCompile(`(?i)token|byte|character|bandwidth|throughput`)
 	// mainGroup leaves out the older, finer groups: list, operation read and heavy-weight.
@@ -34,12 +34,12 @@ var (
 // none. It reports whether waiting can help.
 func quotaOf(b *errorBody) (q Quota, refills bool) {
 	metric, limit, value := b.metadata("quotametric"), b.metadata("quotalimit"), b.metadata("quotalimitvalue")
-	said := []string{b.Message, limit, b.metadata("quotaunit")}
+	said := []string{b.Message, "limit " + limit, b.metadata("quotaunit")}
 	zero := value == "0" || zeroLimit.MatchString(b.Message)
 	for _, d := range b.Details {
 		for _, v := range d.Violations {
 			metric, limit, value = cmp.Or(metric, v.QuotaMetric), cmp.Or(limit, v.QuotaID), cmp.Or(value, string(v.QuotaValue))
-			said = append(said, v.QuotaID, v.Description)
+			said = append(said, "limit "+v.QuotaID, v.Description)
 			zero = zero || v.QuotaValue == "0"
 		}
 	}

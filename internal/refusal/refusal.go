@@ -43,10 +43,12 @@ type Verdict struct {
 var (
 	inFlight     = regexp.MustCompile(`(?i)too many (concurrent|operations)|concurrent operations`)
 	objectRate   = regexp.MustCompile(`(?i)^the (object|bucket) .* exceed|change requests to the (object|bucket)`)
-	resourceRate = regexp.MustCompile(`(?i)for this (table|dataset)|per (table|dataset)|rate exceeded for resource`)
+	resourceRate = regexp.MustCompile(`(?i)(for this|your) (table|dataset)|per (table|dataset)|rate exceeded for resource`)
 	occupied     = regexp.MustCompile(
-		`(?i)incompatible operation|operation \S+ is (currently|already) |cluster is currently being |try again once it is done`)
-	busy       = regexp.MustCompile(`(?i)(peering|route) operation in progress`)
+		`(?i)incompatible operation|operation operation-\S+ is (currently|already running) ?|cluster is currently being |try again once it is done`)
+	busy = regexp.MustCompile(`(?i)(peering|route) operation in progress`)
+	// inScript is a position in a BigQuery script, whose earlier statements have run.
+	inScript   = regexp.MustCompile(`at \[\d+:\d+\]\.?$`)
 	rateInText = regexp.MustCompile(`(?i)\brate[ -]limit|too many requests`)
 )
 
@@ -89,7 +91,7 @@ func (v *Verdict) classify(status int, b *errorBody) Kind {
 		return Occupied
 	case b.hasReason("resourceNotReady", "RESOURCE_NOT_READY"), busy.MatchString(b.Message):
 		return Busy
-	case status == http.StatusBadRequest && occupied.MatchString(b.Message):
+	case status == http.StatusBadRequest && !b.hasSharpReason() && occupied.MatchString(b.Message):
 		return Occupied
 	}
 	return Final
@@ -100,7 +102,7 @@ func (v *Verdict) classifyQuota(b *errorBody, saysRate, tooMany bool) Kind {
 	switch {
 	case saysRate && objectRate.MatchString(b.Message):
 		return ResourceRate // the message holds the user's name for it, which could say anything
-	case !refills:
+	case !refills, inScript.MatchString(b.Message):
 		return Final
 	case tooMany, inFlight.MatchString(b.Message):
 		return InFlight

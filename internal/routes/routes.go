@@ -6,6 +6,7 @@ package routes
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -49,6 +50,9 @@ func Of(req *http.Request) Route {
 		path := req.URL.Path
 		return Route{Read: !strings.HasSuffix(path, restore), LongPoll: strings.HasSuffix(path, wait), Pass: true}
 	}
+	if servesUserData(req.URL.Hostname()) {
+		return Route{Pass: true}
+	}
 	service, known := apiurl.Service(req.URL)
 	if !known {
 		service = anyService
@@ -57,7 +61,40 @@ func Of(req *http.Request) Route {
 	if route, ok := Find(service, method, path); ok {
 		return route
 	}
+	if route, ok := findNear(service, method, path); ok {
+		return route
+	}
 	return guess(method, path)
+}
+
+// userDataHosts are Google's domains whose answers the user writes, in any shape.
+var userDataHosts = []string{".firebaseio.com", ".firebasedatabase.app", ".run.app", ".cloudfunctions.net", ".appspot.com"}
+
+func servesUserData(host string) bool {
+	return slices.ContainsFunc(userDataHosts, func(domain string) bool { return strings.HasSuffix(host, domain) })
+}
+
+// findNear looks up a path that an endpoint or an ID has bent out of its published form.
+func findNear(service, method, path string) (Route, bool) {
+	before, version, after := apiurl.SplitVersion(path)
+	switch {
+	case version == "" && service == anyService:
+		// option.WithEndpoint replaces Compute's whole prefix.
+		return Find(service, method, "/compute/v1"+path)
+	case method != http.MethodPost && strings.Contains(path[strings.LastIndexByte(path, '/')+1:], ":"):
+		// The colon is more likely in an ID than before a new verb, but that is a guess.
+		route, ok := Find(service, method, strings.ReplaceAll(path, ":", "_"))
+		route.QueryKey, route.BodyKey = false, false
+		return route, ok
+	}
+	// A gateway adds a prefix of its own.
+	for before != "" {
+		_, before = apiurl.Next(before)
+		if route, ok := Find(service, method, before+"/"+version+after); ok {
+			return route, true
+		}
+	}
+	return Route{}, false
 }
 
 // The GETs that are not plain reads.

@@ -19,6 +19,16 @@ type Poller interface {
 	Poll(req *http.Request, long bool) (*http.Response, error)
 }
 
+// ErrNoTurn is a Poller's error for a poll that could not leave its queue in time.
+var ErrNoTurn error = noTurnError{}
+
+type noTurnError struct{}
+
+func (noTurnError) Error() string { return "it had to wait for quota" }
+
+// Temporary marks the error as one that another poll may not meet.
+func (noTurnError) Temporary() bool { return true }
+
 // Poll sends one poll and reads its answer, within a time limit. The response's
 // body is a closed Body, which may be cut or over its limit.
 func Poll(rt http.RoundTripper, req *http.Request, long bool) (*http.Response, error) {
@@ -34,6 +44,9 @@ func Poll(rt http.RoundTripper, req *http.Request, long bool) (*http.Response, e
 			return nil, unansweredError(limit)
 		}
 		return nil, err
+	}
+	if resp == nil {
+		return nil, fmt.Errorf("%T returned neither a response nor an error", rt)
 	}
 	body := Capture(resp)
 	if resp.StatusCode < http.StatusMultipleChoices {
