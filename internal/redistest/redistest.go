@@ -14,6 +14,8 @@ import (
 	"time"
 )
 
+const serverReady = "Ready to accept connections"
+
 // A Server is a server process that belongs to one test. It keeps nothing on
 // disk. Its methods must be called from the test's goroutine.
 type Server struct {
@@ -22,7 +24,9 @@ type Server struct {
 
 	tb      testing.TB
 	program string
-	args    []string
+	dir     string                          // made before the cleanup that kills the server, so removed after it
+	args    func(dir, port string) []string // those that come first
+	ready   string                          // what it logs once it listens
 	process *os.Process
 	exited  chan struct{}
 }
@@ -32,7 +36,30 @@ type Server struct {
 // fails it if the environment variable CI is set.
 func Start(tb testing.TB, args ...string) *Server {
 	tb.Helper()
-	s := &Server{tb: tb, program: findProgram(tb), args: args}
+	return start(tb, serverReady, func(_, port string) []string { return append([]string{"--port", port}, args...) })
+}
+
+// StartSentinel is like [Start] for a Sentinel that watches primary under name.
+func StartSentinel(tb testing.TB, name string, primary *Server) *Server {
+	tb.Helper()
+	return start(tb, "+monitor", func(dir, port string) []string {
+		monitor := fmt.Sprintf("sentinel monitor %s %s 1\n", name, strings.Replace(primary.Addr, ":", " ", 1))
+		return []string{writeFile(tb, dir, "sentinel.conf", []byte(monitor)), "--sentinel", "--port", port}
+	})
+}
+
+func writeFile(tb testing.TB, dir, name string, data []byte) string {
+	tb.Helper()
+	path := filepath.Join(dir, name)
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	return path
+}
+
+func start(tb testing.TB, ready string, args func(dir, port string) []string) *Server {
+	tb.Helper()
+	s := &Server{tb: tb, program: findProgram(tb), args: args, ready: ready, dir: tb.TempDir()}
 	tb.Cleanup(s.Kill)
 	var err error
 	for range 5 { // another process may take the port first
@@ -79,10 +106,13 @@ func (s *Server) run() error {
 	if err != nil {
 		return err
 	}
-	dir := s.tb.TempDir()
+	dir, err := os.MkdirTemp(s.dir, "")
+	if err != nil {
+		return err
+	}
 	log := filepath.Join(dir, "log")
-	args := []string{"--bind", host, "--port", port, "--dir", dir, "--logfile", log, "--save", "", "--appendonly", "no"}
-	cmd := exec.Command(s.program, append(args, s.args...)...)
+	args := []string{"--bind", host, "--dir", dir, "--logfile", log, "--save", "", "--appendonly", "no"}
+	cmd := exec.Command(s.program, append(s.args(dir, port), args...)...)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -94,11 +124,12 @@ func (s *Server) run() error {
 	}()
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); {
 		text, _ := os.ReadFile(log) // it may not exist yet
-		if strings.Contains(string(text), "Ready to accept connections") {
+		if strings.Contains(string(text), s.ready) {
 			return nil
 		}
 		select {
 		case <-exited:
+			text, _ = os.ReadFile(log) // it may never have been made
 			return fmt.Errorf("the server exited: %s", text)
 		case <-time.After(10 * time.Millisecond):
 		}

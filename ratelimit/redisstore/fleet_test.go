@@ -55,7 +55,7 @@ func TestMain(m *testing.M) {
 func (r role) play() error {
 	opts := []ratelimit.Option{ratelimit.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))}
 	if r.Store != "" {
-		opts = append(opts, Share(redis.NewClient(&redis.Options{Addr: r.Store}), patient))
+		opts = append(opts, Share(redis.NewClient(&redis.Options{Addr: r.Store, DialTimeout: patience, ReadTimeout: patience}), patient))
 	}
 	if r.Rate > 0 {
 		opts = append(opts, ratelimit.WithRate(reads, r.Rate, 1))

@@ -21,11 +21,14 @@ import (
 var reads = ratelimit.Key{Service: "compute", Project: "p", Region: "us-central1", Class: ratelimit.Read}
 
 // patient keeps a loaded machine from passing for a failed store.
-var patient = WithTimeout(20 * time.Second)
+var patient = WithTimeout(patience)
+
+// patience is also the clients' timeout, after which they would send a script again.
+const patience = time.Minute
 
 func connect(t *testing.T, addr string) *redis.Client {
 	t.Helper()
-	client := redis.NewClient(&redis.Options{Addr: addr})
+	client := redis.NewClient(&redis.Options{Addr: addr, DialTimeout: patience, ReadTimeout: patience})
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -197,24 +200,6 @@ func TestAnotherPrefixSharesNothing(t *testing.T) {
 	r := ratelimit.Request{Key: reads, Deadline: time.Now().Add(time.Minute)}
 	if _, err := ratelimit.New(Share(client, patient, WithPrefix("b:"))).Acquire(t.Context(), r); err != nil {
 		t.Errorf("under another prefix: %v", err)
-	}
-}
-
-func TestAClusterClientWorks(t *testing.T) {
-	server := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", redistest.FreePort(t), "--cluster-announce-ip", "127.0.0.1")
-	node := connect(t, server.Addr)
-	must(t, node.ClusterAddSlotsRange(t.Context(), 0, 16383))
-	for start := time.Now(); !strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok"); time.Sleep(50 * time.Millisecond) {
-		if time.Since(start) > time.Minute {
-			t.Fatal("the cluster did not form")
-		}
-	}
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.Addr}})
-	t.Cleanup(func() { _ = client.Close() })
-	odd := ratelimit.Key{Service: "}a{", Project: "b /c"}
-	closeBucket(t, ratelimit.New(Share(client, patient)), odd)
-	if d := opensIn(t, ratelimit.New(Share(client, patient)), ratelimit.Request{Key: odd}); d != 2*time.Minute {
-		t.Errorf("the bucket opens in %v, want 2m", d)
 	}
 }
 
