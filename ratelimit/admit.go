@@ -13,6 +13,9 @@ const (
 	// taper sets how a gate slows near its size: of the requests that it has
 	// left, one in taper may be in flight. Past its size it speeds up likewise.
 	taper = 3
+	// spreadTaper replaces it within the range over which the size has varied, as
+	// under a neighbour whose use does. The end may come anywhere in that range.
+	spreadTaper = 7
 	// ramp is how many requests may follow each accepted one after a closure.
 	ramp = 4
 	// haste is how much faster than needed a gate spends what a window has left.
@@ -58,7 +61,8 @@ func (g *gate) allowance(now time.Time, peers int) int {
 	if g.private {
 		peers = 1
 	}
-	n := g.room() / taper
+	room := g.room()
+	n := max(room/spreadTaper, (room-g.spread)/taper)
 	if g.probed {
 		n = min(n, ramp*g.used)
 	}
@@ -83,8 +87,18 @@ func (g *gate) claimProbe(now time.Time, lease time.Duration) {
 }
 
 // endProbe lets the next call probe, unless the answer has set a time for that.
-func (g *gate) endProbe(now time.Time) {
-	if g.probing && g.claim == unclaimed {
-		g.probeAt, g.probing, g.dirty = latest(now, g.hintedAt), false, true
+// One probe that was cancelled or broke is replaced at once. A run of them keeps
+// to the schedule of refused ones, or the whole queue could be spent as probes.
+func (g *gate) endProbe(sent, now time.Time) {
+	if !g.probing || g.claim != unclaimed {
+		return
+	}
+	g.probeAt, g.probing, g.dirty = latest(now, g.hintedAt), false, true
+	if !g.closed {
+		return
+	}
+	if g.lost++; g.lost > 1 {
+		scheduled := g.cycle.probeAt(g.closedAt, g.refusedAt, now, g.surprised())
+		g.probeAt = latest(g.probeAt, latest(scheduled, sent.Add(firstProbeGap)))
 	}
 }

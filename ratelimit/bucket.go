@@ -10,8 +10,12 @@ import (
 	"time"
 )
 
-// idleAfter is how long an unused bucket is kept.
-const idleAfter = 10 * time.Minute
+const (
+	// idleAfter is how long an unused bucket is kept.
+	idleAfter = 10 * time.Minute
+	// maxMethods bounds the methods with a gate, since each request looks at all.
+	maxMethods = 128
+)
 
 // A bucket decides when the requests of one Key may go.
 type bucket struct {
@@ -33,6 +37,7 @@ type bucket struct {
 	waiting int       // in all queues
 	moved   time.Time // the last acceptance that Acquire's callers saw
 	granted time.Time // when Acquire last let a call go
+	spaced  time.Time // when the last call that had to wait is sent
 	timer   *time.Timer
 	alarm   time.Time // when timer fires, or zero if it is stopped
 	closing []State   // closures to log once the lock is free
@@ -105,7 +110,7 @@ func (b *bucket) addGate(method string, now time.Time) *gate {
 		return g
 	}
 	b.methods = append(b.methods, g)
-	for _, w := range slices.Clone(b.queue.waiters) {
+	for _, w := range slices.Clone(b.queue.line) {
 		if w.methodName() == method {
 			b.move(w, g)
 		}
@@ -122,14 +127,15 @@ func (b *bucket) removeGates(match func(*gate) bool) {
 		if !match(g) {
 			return false
 		}
-		for g.queue.Len() > 0 {
+		for g.queue.len() > 0 {
 			b.move(g.queue.first(), nil)
 		}
 		return true
 	})
 }
 
-// gateFor returns the gate that a refusal is about, making it if need be.
+// gateFor returns the gate that a refusal is about, making it if need be. It
+// returns nil if there is no room for one.
 func (b *bucket) gateFor(method fmt.Stringer, r Refusal, now time.Time) *gate {
 	sameQuota := func(g *gate) bool { return g.method != "" && g.quota == r.Quota }
 	name := ""
@@ -143,6 +149,9 @@ func (b *bucket) gateFor(method fmt.Stringer, r Refusal, now time.Time) *gate {
 	}
 	if g := b.gateNamed(name); g != nil {
 		return g
+	}
+	if name != "" && len(b.methods) >= maxMethods {
+		return nil
 	}
 	return b.addGate(name, now)
 }
@@ -171,14 +180,19 @@ func (b *bucket) uncount(t Ticket, now time.Time) (sent time.Time) {
 	return sent
 }
 
-func (b *bucket) refused(t Ticket, r Refusal, sent, now time.Time) {
+// refused takes in a refusal, and reports whether a gate will time the resend.
+func (b *bucket) refused(t Ticket, r Refusal, sent, now time.Time) bool {
+	defer t.flight.endProbes(now)
 	g := b.gateFor(t.method, r, now)
+	if g == nil {
+		return false
+	}
 	_, probe := t.flight.through(g)
 	if g.refused(r, t.place, probe, sent, now) {
 		g.moved = latest(g.moved, b.moved)
 		b.closing = append(b.closing, b.state(g))
 	}
-	t.flight.endProbes(now)
+	return true
 }
 
 // state describes g, or the bucket if g is nil.
@@ -193,7 +207,7 @@ func (b *bucket) state(g *gate) State {
 		s.OpensAt = g.opensAt()
 	}
 	if g.method != "" {
-		s.Queued = g.queue.Len()
+		s.Queued = g.queue.len()
 	}
 	return s
 }

@@ -111,7 +111,7 @@ func TestOneProbeGoesAtATime(t *testing.T) {
 				t.Fatalf("%d calls went beside the probe", len(tickets))
 			}
 			outcome.report(probe)
-			synctest.Wait()
+			time.Sleep(10 * time.Microsecond) // they leave a microsecond apart
 			if len(tickets) != outcome.want {
 				t.Errorf("%d calls went after it, want %d", len(tickets), outcome.want)
 			}
@@ -328,6 +328,16 @@ func TestSomeRefusalsAreLeftToTheCaller(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFirstHintHoldsForTheWindowThatComesWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, r := ratelimit.New(), ratelimit.Request{Key: reads}
+		refuse(t, l, r, ratelimit.Refusal{Window: time.Hour, RetryAfter: 20 * minute})
+		if d := waitFor(t, l, r); d.Round(minute) != 20*minute {
+			t.Errorf("the next call waited %v, want 20m", d)
+		}
+	})
 }
 
 func TestAbsurdRefusalsCannotHoldABucketForLong(t *testing.T) {

@@ -8,6 +8,10 @@ import "time"
 // No goroutine runs a bucket: whatever changes it calls dispatch, and a timer
 // does so while calls wait. All of it runs under the bucket's lock.
 
+// spacing parts calls that leave a queue together. Goroutines that are woken
+// at once run in any order, so the last could be the first to reach Google.
+const spacing = time.Microsecond
+
 func (b *bucket) queueOf(lane *gate) *queue {
 	if lane == nil {
 		return &b.queue
@@ -24,9 +28,10 @@ func (b *bucket) enqueue(w *waiter, now time.Time) {
 	q.add(w)
 	b.waiting++
 	b.dispatch(now)
+	w.queued = true
 	// A fixed rate tells when the end of the queue will be reached at best.
 	if b.pace != nil && last && !w.deadline.IsZero() && !w.finished() {
-		if at := b.pace.reach(q.Len(), now); at.After(w.deadline) {
+		if at := b.pace.reach(q.len(), now); at.After(w.deadline) {
 			b.fail(w, at, now)
 			b.dispatch(now)
 		}
@@ -154,6 +159,10 @@ func (b *bucket) grant(w *waiter, now time.Time) {
 	b.tally.count(1)
 	b.granted = now
 	b.dequeue(w)
+	if w.queued || b.spaced.After(now) {
+		b.spaced = latest(now, b.spaced.Add(spacing))
+		w.sendAt = b.spaced
+	}
 	w.ticket = Ticket{bucket: b, place: w.place, method: w.method, flight: f}
 	close(w.done)
 }
@@ -165,7 +174,8 @@ func (b *bucket) failHopeless(lane *gate, now time.Time) {
 	if !until.After(now) {
 		return
 	}
-	for _, w := range b.queueOf(lane).dueBy(until) {
+	q := b.queueOf(lane)
+	for w := q.dueBy(until); w != nil; w = q.dueBy(until) {
 		b.fail(w, until, now)
 	}
 }

@@ -64,9 +64,9 @@ func (b *bucket) sharing(now time.Time) bool {
 // ignoreAt returns when to stop waiting for the exchange in progress, so that
 // a slow store cannot use up more than half of any call's time.
 func (b *bucket) ignoreAt() time.Time {
-	deadline := b.queue.soonest
+	deadline := b.queue.soonest()
 	for _, g := range b.methods {
-		deadline = earliest(deadline, g.queue.soonest)
+		deadline = earliest(deadline, g.queue.soonest())
 	}
 	x := b.exchange
 	if x == nil || x.ignored || deadline.IsZero() {

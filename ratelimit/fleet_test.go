@@ -41,27 +41,29 @@ func TestAFleetSharesAFixedRate(t *testing.T) {
 }
 
 func TestAFleetThatSharesDrawsUnderHalfTheRefusals(t *testing.T) {
-	for _, workers := range []int{16, 32, 64} {
+	for _, c := range []struct{ workers, calls, uncounted int }{
+		{16, 14500, 0},
+		{32, 14500, 0},
+		{64, 22000, 0},
+		// Sharing cannot save the requests that are in flight at the very first
+		// refusal. In this short job those alone are a third of the total apart.
+		{64, 14500, 64},
+	} {
 		var apart int
-		bubble(t, fmt.Sprintf("%d workers apart", workers), func(t *testing.T) {
+		workers, name := c.workers, fmt.Sprintf("%d workers, %d calls, ", c.workers, c.calls)
+		bubble(t, name+"apart", func(t *testing.T) {
 			time.Sleep(15 * second)
 			q := &quota{limit: 1500, says: bare, jitter: 20 * ms}
-			job(t, q, 14500, workers, ratelimit.New(), ratelimit.New(), ratelimit.New(), ratelimit.New())
+			job(t, q, c.calls, workers, ratelimit.New(), ratelimit.New(), ratelimit.New(), ratelimit.New())
 			apart = q.refusals
 		})
-		fleetBubble(t, fmt.Sprintf("%d workers sharing", workers), func(t *testing.T, store *memStore) {
+		fleetBubble(t, name+"sharing", func(t *testing.T, store *memStore) {
 			time.Sleep(15 * second)
 			q := &quota{limit: 1500, says: bare, jitter: 20 * ms}
-			took, best := job(t, q, 14500, workers, store.limiters(4)...), q.best(15*second, 14500, workers)
+			took, best := job(t, q, c.calls, workers, store.limiters(4)...), q.best(15*second, c.calls, workers)
 			t.Logf("%d refusals against %d apart, in %v where the best is %v", q.refusals, apart, took, best)
-			// Sharing cannot save the requests that are in flight at the very first
-			// refusal. With 64 workers those alone are a third of the total apart.
-			unavoidable := 0
-			if workers == 64 {
-				unavoidable = workers
-			}
-			if (q.refusals-unavoidable)*2 >= apart-unavoidable || took > best*102/100 {
-				t.Errorf("want under half, not counting %d, and at most 1.02 × best", unavoidable)
+			if (q.refusals-c.uncounted)*2 >= apart-c.uncounted || took > best*102/100 {
+				t.Errorf("want under half, not counting %d, and at most 1.02 × best", c.uncounted)
 			}
 		})
 	}

@@ -16,6 +16,11 @@ const (
 	// These are the waits until a refusal has been timed.
 	firstSilence     = 3 * time.Second
 	firstPollSilence = 400 * time.Millisecond
+	// slowestRefusal is how long a presumption must stand before it renews the
+	// patience of the calls that wait.
+	slowestRefusal = 30 * time.Second
+	// maxRefusalTime keeps one stray refusal from slowing a bucket for long.
+	maxRefusalTime = 5 * time.Second
 )
 
 // A flight is a request that Acquire let go.
@@ -42,7 +47,7 @@ type flights struct {
 }
 
 func (fs *flights) timeRefusal(d time.Duration) {
-	fs.timed = true
+	fs.timed, d = true, min(d, maxRefusalTime)
 	fs.refusalTime = max(d, fs.refusalTime-(fs.refusalTime-d)/4)
 }
 
@@ -81,7 +86,7 @@ func (fs *flights) presumeSilent(now time.Time) (next time.Time) {
 				next = earliest(next, at)
 				break
 			}
-			f.accept(at)
+			f.presume(at)
 		}
 	}
 	return next
@@ -99,11 +104,34 @@ func (f *flight) land() {
 	}
 }
 
+// accept takes in Google's acceptance.
 func (f *flight) accept(now time.Time) {
-	f.land()
 	for _, p := range f.passes {
 		p.gate.moved = latest(p.gate.moved, now)
 	}
+	f.count(now)
+}
+
+// presume takes a flight's silence for an acceptance.
+func (f *flight) presume(now time.Time) {
+	for _, p := range f.passes {
+		p.gate.presumed = latest(p.gate.presumed, now)
+	}
+	f.count(now)
+}
+
+// refute takes in a refusal. If it came after the flight was presumed accepted,
+// the silence of the others shows nothing either.
+func (f *flight) refute() {
+	if f != nil && f.counted {
+		for _, p := range f.passes {
+			p.gate.presumed = time.Time{}
+		}
+	}
+}
+
+func (f *flight) count(now time.Time) {
+	f.land()
 	if f.counted {
 		return
 	}
@@ -121,7 +149,7 @@ func (f *flight) endProbes(now time.Time) {
 	}
 	for i, p := range f.passes {
 		if p.probe {
-			p.gate.endProbe(now)
+			p.gate.endProbe(f.sent, now)
 			f.passes[i].probe = false
 		}
 	}

@@ -21,6 +21,8 @@ type knowledge struct {
 	limit int // as Google stated it, or 0
 	size  int // as counted in the last window, or 0
 	cycle cycle
+	// spread is how much the size has differed between windows: a decaying maximum.
+	spread int
 
 	epoch    int64     // how many windows have begun since the first refusal
 	openedAt time.Time // when this one did
@@ -45,9 +47,12 @@ type gate struct {
 	born   time.Time
 	used   int           // requests accepted in this window
 	flying int           // requests that hold a place
-	moved  time.Time     // the last acceptance
 	held   time.Duration // how long a request holds its place, on average
 	queue  queue         // the calls of its method
+
+	moved    time.Time // the last acceptance
+	presumed time.Time // the last silence that was taken for one
+	lost     int       // probes in a row that said nothing about the quota
 
 	// The first in line of the calls that are waiting out a RetryAfter. Were the
 	// probe not kept for it, the calls behind could take every refill.
@@ -95,7 +100,7 @@ func (g *gate) count(sent time.Time, n int) {
 func (g *gate) accepted(sent, now time.Time, probe bool) {
 	g.held += (now.Sub(sent) - g.held) / 4
 	if probe && g.closed && !sent.Before(g.refusedAt) {
-		g.size = g.learnedSize()
+		g.resize(g.learnedSize())
 		g.cycle.observe(g.closedAt, span{g.refusedAt, sent})
 		g.lastWait = sent.Sub(g.closedAt)
 		g.closed = false
@@ -104,11 +109,20 @@ func (g *gate) accepted(sent, now time.Time, probe bool) {
 	g.count(sent, 1)
 }
 
+// resize takes in the size of a window that has ended in a closure.
+func (g *gate) resize(size int) {
+	// The first window's size is only the tally's estimate.
+	if g.size > 0 && g.epoch > 1 {
+		g.spread = max(size-g.size, g.size-size, g.spread/3*2)
+	}
+	g.size = size
+}
+
 // begin starts a window.
 func (g *gate) begin(at time.Time, probed bool) {
 	g.epoch++
 	g.openedAt, g.probed = at, probed
-	g.probing, g.claim = false, unclaimed
+	g.probing, g.claim, g.lost = false, unclaimed, 0
 	g.used, g.unreported, g.dirty = 0, 0, true
 }
 
@@ -135,7 +149,7 @@ func (g *gate) refused(r Refusal, place int64, probe bool, sent, now time.Time) 
 	if !timed {
 		sent = g.born
 	}
-	hint := now.Add(min(r.RetryAfter, max(maxHint, g.cycle.stated)))
+	hint := now.Add(min(r.RetryAfter, max(maxHint, g.cycle.stated, min(r.Window, maxWindow))))
 	if r.RetryAfter > 0 && (!now.Before(g.awayUntil) || place <= g.awayPlace) {
 		g.awayPlace, g.awayUntil = place, hint.Add(returnWithin)
 	}
@@ -158,7 +172,7 @@ func (g *gate) refused(r Refusal, place int64, probe bool, sent, now time.Time) 
 	}
 	if closed || probe {
 		g.probeAt = g.cycle.probeAt(g.closedAt, g.refusedAt, now, g.surprised())
-		g.probing, g.claim, g.dirty = false, unclaimed, true
+		g.probing, g.claim, g.lost, g.dirty = false, unclaimed, 0, true
 	}
 	if r.RetryAfter > 0 {
 		g.hintedAt = latest(g.hintedAt, hint)

@@ -20,7 +20,7 @@ func TestAJobFinishesAsEarlyAsItsQuotaAllows(t *testing.T) {
 			return &quota{limit: 1500, says: stated, neighbour: func(int) int { return 600 }}
 		},
 		"restless neighbour": func() *quota {
-			return &quota{limit: 1500, says: stated, neighbour: func(w int) int { return 500 + w*w*73%200 }}
+			return &quota{limit: 1500, says: stated, jitter: 20 * ms, neighbour: func(w int) int { return 500 + w*w*73%200 }}
 		},
 		"unaligned 100 s":  func() *quota { return &quota{limit: 2000, window: 100 * second, phase: 37 * second, says: bare} },
 		"unaligned minute": func() *quota { return &quota{limit: 1500, phase: 23 * second, says: stated} },
@@ -56,7 +56,7 @@ func TestAQuotaThatIsNotAFixedWindowIsStillUsed(t *testing.T) {
 	const calls, limit = 9000, 1500
 	bubble(t, "token bucket", func(t *testing.T) {
 		tokens, last := float64(limit), time.Duration(0)
-		q := &quota{says: stated, instead: func(now time.Duration) bool {
+		q := &quota{says: stated, jitter: 20 * ms, instead: func(now time.Duration) bool {
 			tokens, last = min(limit, tokens+(now-last).Minutes()*limit), now
 			if tokens < 1 {
 				return false

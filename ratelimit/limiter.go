@@ -32,7 +32,7 @@ func New(opts ...Option) *Limiter {
 func (l *Limiter) Err() error { return l.err }
 
 // Try returns a ticket if the request plainly may go now. It never waits or
-// does I/O, and allocates only for a bucket's first request.
+// does I/O, and allocates only to make a bucket or to drop idle ones.
 //
 // False does not mean that the quota is spent, only that the decision is for
 // [Limiter.Acquire]. That is so whenever the bucket has a queue, a recent
@@ -48,7 +48,13 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 	if b.guarded.Load() || b.pace != nil && !b.pace.local.Allow() {
 		return Ticket{}, false
 	}
-	return Ticket{bucket: b, place: b.placeOf(r.Previous, b.tally.send()), method: r.Method}, true
+	n, stamp := b.tally.send()
+	if stamp {
+		now := time.Now()
+		b.tally.stamp(now)
+		l.table.tidy(now)
+	}
+	return Ticket{bucket: b, place: b.placeOf(r.Previous, n), method: r.Method}, true
 }
 
 // Acquire waits until the request may go. If ctx ends first, it returns
@@ -67,6 +73,7 @@ func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
 	w.place = b.placeOf(r.Previous, b.tally.arrive(now))
 	b.enqueue(w, now)
 	b.unlock()
+	l.table.tidy(now)
 	return b.await(ctx, w, r.OnQueue)
 }
 

@@ -6,70 +6,99 @@ import (
 )
 
 // A queue orders waiters by their call's first arrival. It is a heap because a
-// refused call comes back to the place that it had.
+// refused call comes back to the place that it had. A second heap finds those
+// whose deadline is near without a walk through the rest.
 type queue struct {
-	waiters []*waiter
-	// soonest is at or before every waiter's deadline, or zero if none has one.
-	soonest time.Time
+	line waiterHeap[byPlace]
+	due  waiterHeap[byDeadline] // of those that have one
 }
 
+func (q *queue) len() int { return len(q.line) }
+
 func (q *queue) first() *waiter {
-	if len(q.waiters) == 0 {
+	if len(q.line) == 0 {
 		return nil
 	}
-	return q.waiters[0]
+	return q.line[0]
+}
+
+// soonest returns the earliest deadline of a waiter, or zero if none has one.
+func (q *queue) soonest() time.Time {
+	if len(q.due) == 0 {
+		return time.Time{}
+	}
+	return q.due[0].deadline
+}
+
+// dueBy returns a waiter whose deadline is t or earlier, or nil.
+func (q *queue) dueBy(t time.Time) *waiter {
+	if len(q.due) == 0 || q.soonest().After(t) {
+		return nil
+	}
+	return q.due[0]
 }
 
 func (q *queue) add(w *waiter) {
-	heap.Push(q, w)
-	q.soonest = earliest(q.soonest, w.deadline)
+	heap.Push(&q.line, w)
+	if !w.deadline.IsZero() {
+		heap.Push(&q.due, w)
+	}
 }
 
 func (q *queue) remove(w *waiter) {
-	heap.Remove(q, w.index)
-	if len(q.waiters) == 0 {
+	heap.Remove(&q.line, w.lineIndex)
+	if !w.deadline.IsZero() {
+		heap.Remove(&q.due, w.dueIndex)
+	}
+	if len(q.line) == 0 {
 		*q = queue{}
 	}
 }
 
-// dueBy returns the waiters whose deadline is t or earlier. The caller must
-// remove them.
-func (q *queue) dueBy(t time.Time) (due []*waiter) {
-	if q.soonest.IsZero() || q.soonest.After(t) {
-		return nil
-	}
-	q.soonest = time.Time{}
-	for _, w := range q.waiters {
-		if !w.deadline.IsZero() && !w.deadline.After(t) {
-			due = append(due, w)
-		} else {
-			q.soonest = earliest(q.soonest, w.deadline)
-		}
-	}
-	return due
+// An order ranks waiters, and says where each keeps its index in the heap.
+type order interface {
+	less(a, b *waiter) bool
+	index(w *waiter) *int
 }
 
-// The methods below are for package heap.
+type byPlace struct{}
 
-func (q *queue) Len() int { return len(q.waiters) }
+func (byPlace) less(a, b *waiter) bool { return a.place < b.place }
+func (byPlace) index(w *waiter) *int   { return &w.lineIndex }
 
-func (q *queue) Less(i, j int) bool { return q.waiters[i].place < q.waiters[j].place }
+type byDeadline struct{}
 
-func (q *queue) Swap(i, j int) {
-	q.waiters[i], q.waiters[j] = q.waiters[j], q.waiters[i]
-	q.waiters[i].index, q.waiters[j].index = i, j
+func (byDeadline) less(a, b *waiter) bool { return a.deadline.Before(b.deadline) }
+func (byDeadline) index(w *waiter) *int   { return &w.dueIndex }
+
+// A waiterHeap implements [heap.Interface].
+type waiterHeap[O order] []*waiter
+
+func (h *waiterHeap[O]) Len() int { return len(*h) }
+
+func (h *waiterHeap[O]) Less(i, j int) bool {
+	var o O
+	return o.less((*h)[i], (*h)[j])
 }
 
-func (q *queue) Push(x any) {
+func (h *waiterHeap[O]) Swap(i, j int) {
+	var o O
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	*o.index(s[i]), *o.index(s[j]) = i, j
+}
+
+func (h *waiterHeap[O]) Push(x any) {
+	var o O
 	w := x.(*waiter)
-	w.index = len(q.waiters)
-	q.waiters = append(q.waiters, w)
+	*o.index(w) = len(*h)
+	*h = append(*h, w)
 }
 
-func (q *queue) Pop() any {
-	last := len(q.waiters) - 1
-	w := q.waiters[last]
-	q.waiters[last] = nil
-	q.waiters = q.waiters[:last]
+func (h *waiterHeap[O]) Pop() any {
+	s, last := *h, len(*h)-1
+	w := s[last]
+	s[last] = nil
+	*h = s[:last]
 	return w
 }

@@ -21,6 +21,7 @@ type record struct {
 	Quota   string `json:"quota,omitempty"`
 	Limit   int    `json:"limit,omitempty"`
 	Size    int    `json:"size,omitempty"`
+	Spread  int    `json:"spread,omitempty"`
 
 	Stated      int64 `json:"stated,omitempty"`
 	Period      int64 `json:"period"`
@@ -56,7 +57,7 @@ func (k *knowledge) encode(now time.Time) string {
 	c := k.cycle
 	// Marshalling strings, integers and booleans cannot fail.
 	text, _ := json.Marshal(record{
-		Version: recordVersion, Quota: k.quota, Limit: k.limit, Size: k.size,
+		Version: recordVersion, Quota: k.quota, Limit: k.limit, Size: k.size, Spread: k.spread,
 		Stated: c.stated.Microseconds(), Period: c.period.Microseconds(),
 		RefillAfter: at(c.edge.after), RefillBy: at(c.edge.by), Seen: c.seen, Sure: c.sure,
 		OpenedAt: optional(k.openedAt), Probed: k.probed,
@@ -83,7 +84,7 @@ func decode(rec quotastore.Record, now time.Time) (knowledge, bool) {
 		return at(*n)
 	}
 	return knowledge{
-		quota: r.Quota, limit: r.Limit, size: r.Size,
+		quota: r.Quota, limit: r.Limit, size: r.Size, spread: r.Spread,
 		cycle: cycle{
 			stated: length(r.Stated), period: length(r.Period),
 			edge: span{at(r.RefillAfter), at(r.RefillBy)}, seen: r.Seen, sure: r.Sure,
@@ -99,7 +100,7 @@ func decode(rec quotastore.Record, now time.Time) (knowledge, bool) {
 func (r *record) valid() bool {
 	const longAgo = -365 * 24 * time.Hour
 	within := func(n int64, lo, hi time.Duration) bool { return lo.Microseconds() <= n && n <= hi.Microseconds() }
-	if r.Version != recordVersion || r.Limit < 0 || r.Size < 0 || !within(r.Period, minWindow, maxWindow) ||
+	if r.Version != recordVersion || r.Limit < 0 || r.Size < 0 || r.Spread < 0 || !within(r.Period, minWindow, maxWindow) ||
 		r.Stated != 0 && r.Stated != r.Period {
 		return false
 	}

@@ -9,9 +9,6 @@ import (
 	"time"
 )
 
-// sweepEvery is the least time between searches for idle buckets.
-const sweepEvery = time.Minute
-
 // A table finds buckets without a lock or an allocation, which sync.Map does
 // not promise for a struct key. It is a hash table whose chains never change
 // once they are published.
@@ -19,9 +16,10 @@ type table struct {
 	seed  maphash.Seed
 	slots atomic.Pointer[[]atomic.Pointer[entry]]
 
+	swept atomic.Int64 // the minute of the last sweep, since 1970
+
 	mu      sync.Mutex // held to change the table, and before any bucket's lock
 	buckets []*bucket
-	swept   time.Time
 }
 
 type entry struct {
@@ -51,7 +49,6 @@ func (t *table) find(k *Key) *bucket {
 }
 
 // add inserts b and returns it, or returns the bucket that got there first.
-// Only adding grows the table, so this is where idle buckets are dropped.
 func (t *table) add(b *bucket, now time.Time) *bucket {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -76,11 +73,19 @@ func (t *table) live(now time.Time) []*bucket {
 	return slices.Clone(t.buckets)
 }
 
+// tidy sweeps if that is due and need not wait. No bucket's lock may be held.
+func (t *table) tidy(now time.Time) {
+	if t.swept.Load() != minuteOf(now) && t.mu.TryLock() {
+		defer t.mu.Unlock()
+		t.sweep(now)
+	}
+}
+
+// sweep drops the idle buckets, once in a minute at most.
 func (t *table) sweep(now time.Time) {
-	if now.Sub(t.swept) < sweepEvery {
+	if m := minuteOf(now); t.swept.Swap(m) == m {
 		return
 	}
-	t.swept = now
 	before := len(t.buckets)
 	t.buckets = slices.DeleteFunc(t.buckets, func(b *bucket) bool { return b.dropIfIdle(now) })
 	if len(t.buckets) < before {

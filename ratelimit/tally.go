@@ -18,13 +18,10 @@ type tally struct {
 	base      atomic.Int64 // the count when that minute was first seen
 }
 
-// send numbers a call that is sent at once.
-func (t *tally) send() int64 {
-	n := t.arrived.Add(1)
-	if n%stampEvery == 0 {
-		t.stamp(time.Now())
-	}
-	return n
+// send numbers a call that is sent at once, and reports whether to stamp.
+func (t *tally) send() (n int64, stamp bool) {
+	n = t.arrived.Add(1)
+	return n, n%stampEvery == 0
 }
 
 // arrive numbers a call that may have to wait.
@@ -40,7 +37,7 @@ func (t *tally) count(n int64) { t.uncounted.Add(-n) }
 func (t *tally) total() int64 { return t.arrived.Load() - t.uncounted.Load() }
 
 func (t *tally) stamp(now time.Time) {
-	if m := now.Unix() / 60; t.minute.Load() != m && t.minute.Swap(m) != m {
+	if m := minuteOf(now); t.minute.Load() != m && t.minute.Swap(m) != m {
 		t.base.Store(t.total())
 	}
 }

@@ -33,7 +33,7 @@ func (t Ticket) Accepted() {
 
 // Refused reports that Google refused the request for its rate. If held is
 // true, the limiter decides when to send it again: wait out any RetryAfter and
-// call [Limiter.Acquire] with this ticket as Previous. Otherwise, because the
+// call [Limiter.Acquire] with this ticket as Previous. Otherwise, as when the
 // call names no project or learning is off, the caller must back off itself.
 func (t Ticket) Refused(r Refusal) (held bool) {
 	if t.bucket == nil || !t.bucket.learns {
@@ -45,13 +45,14 @@ func (t Ticket) Refused(r Refusal) (held bool) {
 		t.flight, t.place = nil, 0
 	}
 	now := time.Now()
+	t.flight.refute()
 	sent := b.uncount(t, now)
 	if t.flight != nil {
 		b.timeRefusal(now.Sub(sent))
 	}
-	b.refused(t, r, sent, now)
+	held = b.refused(t, r, sent, now)
 	b.finish(now)
-	return true
+	return held
 }
 
 // Release reports an outcome that says nothing about the quota: a network

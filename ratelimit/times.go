@@ -18,6 +18,9 @@ func latest(a, b time.Time) time.Time {
 	return a
 }
 
+// minuteOf returns the number of whole minutes from 1970 to t.
+func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
+
 // A span is a stretch of time in which a quota refills. Like all times about a
 // quota, its ends are times of sending, which takes the network out of them: a
 // request sent at after is refused, and one sent at by is accepted.

@@ -18,11 +18,13 @@ type waiter struct {
 	limit    time.Time // the request's own deadline
 	deadline time.Time // the earlier of that and the context's
 
-	lane  *gate // the gate of its method, if that has one
-	index int   // in its queue
+	lane                *gate // the gate of its method, if that has one
+	lineIndex, dueIndex int   // in its queue
+	queued              bool  // it could not go as it arrived
 
 	done   chan struct{}
 	ticket Ticket
+	sendAt time.Time // if not zero, it must not use the ticket before then
 	err    error
 }
 
@@ -79,17 +81,20 @@ func (b *bucket) await(ctx context.Context, w *waiter, onQueue func(State)) (Tic
 			onQueue(state)
 			onQueue = nil
 		}
-		if !w.sleep(ctx, giveUpAt, asking) {
+		if !sleep(ctx, giveUpAt, w.done, asking) {
 			b.cancel(w)
 			return Ticket{}, ctx.Err()
 		}
 	}
+	if !w.sendAt.IsZero() && time.Now().Before(w.sendAt) && !sleep(ctx, w.sendAt, nil, nil) {
+		b.cancel(w)
+		return Ticket{}, ctx.Err()
+	}
 	return w.ticket, w.err
 }
 
-// sleep waits for w to finish, for until, or for wake. It reports false if ctx
-// ends first.
-func (w *waiter) sleep(ctx context.Context, until time.Time, wake <-chan struct{}) bool {
+// sleep waits for until or for either channel. It reports false if ctx ends first.
+func sleep(ctx context.Context, until time.Time, done, wake <-chan struct{}) bool {
 	var alarm <-chan time.Time
 	if !until.IsZero() {
 		timer := time.NewTimer(time.Until(until))
@@ -99,7 +104,7 @@ func (w *waiter) sleep(ctx context.Context, until time.Time, wake <-chan struct{
 	select {
 	case <-ctx.Done():
 		return false
-	case <-w.done:
+	case <-done:
 	case <-alarm:
 	case <-wake:
 	}
@@ -132,12 +137,18 @@ func (b *bucket) giveUpAt(w *waiter, now time.Time) time.Time {
 		return w.limit
 	}
 	moved := latest(b.moved, b.granted)
-	if g := b.obstacle(w, now); g != nil && g.closed {
-		moved = g.moved
-	} else if g != nil {
-		moved = latest(moved, g.moved)
+	var verdictAt time.Time
+	switch g := b.obstacle(w, now); {
+	case g == nil:
+	case g.presumed.After(g.moved) && now.Sub(g.presumed) < slowestRefusal:
+		// The silence may yet end in a refusal. Look again when it cannot.
+		moved, verdictAt = g.moved, g.presumed.Add(slowestRefusal)
+	case g.closed:
+		moved = latest(g.moved, g.presumed)
+	default:
+		moved = latest(moved, latest(g.moved, g.presumed))
 	}
-	return earliest(w.limit, latest(w.start, moved).Add(w.patience))
+	return earliest(w.limit, latest(verdictAt, latest(w.start, moved).Add(w.patience)))
 }
 
 // fail ends w's wait. It could not have gone before notBefore.
