@@ -1,43 +1,20 @@
 package proxy
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"net/http/httputil"
+	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 )
 
-// maxReadAhead is the largest request body that is held in memory. It is more
-// than a client can leave behind in the buffers of a socket.
-const maxReadAhead = 8 << 20
-
-// readAhead reads a small body before its call can be queued. An HTTP/1 server
-// notices that a client has gone only after the end of the body, and a call
-// must not be sent for such a client. A large body streams.
-func readAhead(r *http.Request) error {
-	stream := r.ContentLength < 0 && r.ProtoMajor > 1 // it may be waiting for the answer
-	if r.ContentLength == 0 || r.ContentLength > maxReadAhead || stream {
-		return nil
-	}
-	start, err := io.ReadAll(io.LimitReader(r.Body, maxReadAhead+1))
-	if err != nil {
-		return err
-	}
-	r.Header.Del("Expect") // the read has answered it
-	if len(start) > maxReadAhead {
-		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
-		return nil
-	}
-	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(start)), nil }
-	r.Body, _ = r.GetBody()
-	return nil
-}
-
 // forward streams a request through rt, and the answer back.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTripper) {
-	w.Header()["Content-Type"] = nil // or net/http guesses one
+	body, uploads := r.Body.(*upload)
+	if uploads {
+		// Or an early answer would make the server discard the rest of the body.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+	}
 	relay := httputil.ReverseProxy{
 		Transport:     rt,
 		FlushInterval: -1,
@@ -50,6 +27,13 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 					pr.Out.Header[name] = values
 				}
 			}
+		},
+		ModifyResponse: func(resp *http.Response) error {
+			keepHeader(w.Header(), resp.Header)
+			if uploads && r.ProtoMajor == 1 && body.unfinished() {
+				w.Header().Set("Connection", "close") // the rest of the body may never be read
+			}
+			return nil
 		},
 		// A broken connection reaches the child as one. Terraform would answer a
 		// 502 by sending the mutation again.
@@ -64,6 +48,18 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 		w = grpcWriter{w}
 	}
 	relay.ServeHTTP(w, r)
+}
+
+// keepHeader stops net/http from changing a header that is about to be copied.
+func keepHeader(to, from http.Header) {
+	to["Content-Type"], to["Date"] = nil, nil // or it makes them up
+	for name, values := range from {
+		// Clients read an object's metadata keys out of these names, case and all.
+		if strings.HasPrefix(name, "X-Goog-Meta-") || strings.HasPrefix(name, "X-Amz-Meta-") {
+			to[strings.ToLower(name)] = values
+			delete(from, name)
+		}
+	}
 }
 
 // A grpcWriter keeps an answer of only a status in one frame, which is the only

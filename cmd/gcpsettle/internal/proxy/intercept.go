@@ -75,9 +75,7 @@ func (p *Proxy) serveGoogle(w http.ResponseWriter, r *http.Request, host string)
 		p.forward(w, r, p.config.Network)
 		return
 	}
-	if err := readAhead(r); err != nil {
-		panic(http.ErrAbortHandler)
-	}
+	readAhead(r)
 	p.forward(w, r, p.config.Calls)
 }
 

@@ -3,16 +3,20 @@ package proxy_test
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/proxy"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
 
@@ -65,6 +69,99 @@ func TestBodiesStream(t *testing.T) {
 			t.Errorf("got %q, %v", line, err)
 		}
 	})
+}
+
+func TestASmallUploadStreamsWhileItsAnswerDoes(t *testing.T) {
+	for _, length := range []int64{-1, 8} {
+		t.Run(fmt.Sprint("length ", length), func(t *testing.T) {
+			eachProtocol(t, func(t *testing.T, http2 bool) {
+				r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+					_ = http.NewResponseController(w).EnableFullDuplex()
+					for lines := bufio.NewScanner(req.Body); lines.Scan(); {
+						_, _ = fmt.Fprintln(w, lines.Text())
+						_ = http.NewResponseController(w).Flush()
+					}
+				}, nil)
+				body, more := io.Pipe()
+				defer time.AfterFunc(30*time.Second, func() { _ = more.CloseWithError(errors.New("it did not stream")) }).Stop()
+				go func() { _, _ = io.WriteString(more, "one\n") }()
+				req := r.request(http.MethodPut, "https://storage.googleapis.com/demo/object", body)
+				req.ContentLength = length
+				resp, err := r.transport(http2).RoundTrip(req)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer func() { _ = resp.Body.Close() }()
+				echo := bufio.NewReader(resp.Body)
+				first, _ := echo.ReadString('\n')
+				_, _ = io.WriteString(more, "two\n")
+				_ = more.Close()
+				if rest, err := io.ReadAll(echo); first+string(rest) != "one\ntwo\n" || err != nil {
+					t.Errorf("got %q, %q, %v", first, rest, err)
+				}
+			})
+		})
+	}
+}
+
+func TestARefusedBodyIsSentAgainWhole(t *testing.T) {
+	for name, length := range map[string]int64{"stated": 3 << 20, "unstated": -1} {
+		t.Run(name, func(t *testing.T) {
+			eachProtocol(t, func(t *testing.T, http2 bool) {
+				t.Parallel()
+				sent := strings.Repeat("0123456789ab", 1<<18)
+				var attempts atomic.Int32
+				r := newRig(t, func(w http.ResponseWriter, req *http.Request) {
+					if body, err := io.ReadAll(req.Body); string(body) != sent {
+						t.Errorf("got %d bytes, %v", len(body), err)
+					}
+					if attempts.Add(1) == 1 {
+						w.WriteHeader(http.StatusTooManyRequests)
+					}
+				}, nil)
+				req := r.request(http.MethodPost, objects, io.NopCloser(strings.NewReader(sent)))
+				if req.ContentLength = length; length < 0 {
+					req.URL.Path = "/batch/storage/v1"
+				}
+				if got := send(r.transport(http2), req); got.status != http.StatusOK || attempts.Load() != 2 {
+					t.Errorf("after %d attempts: %+v", attempts.Load(), got)
+				}
+			})
+		})
+	}
+}
+
+func TestNoHeaderIsMadeUp(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, http2 bool) {
+		r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusEarlyHints)
+			w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+			_, _ = io.WriteString(w, "<html>")
+		}, nil)
+		if got := send(r.transport(http2), r.request(http.MethodGet, objects, nil)); fmt.Sprint(got.header) != "map[Content-Length:[6]]" {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestAnObjectsMetadataKeepsItsLowerCase(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) { w.Header()["x-goog-meta-owner"] = []string{"Ann"} }, nil)
+	conn, _ := r.open("CONNECT storage.googleapis.com:443", r.password())
+	client := tls.Client(conn, &tls.Config{RootCAs: r.roots, ServerName: "storage.googleapis.com"})
+	_, _ = io.WriteString(client, "GET /demo/object HTTP/1.1\r\nHost: storage.googleapis.com\r\nConnection: close\r\n\r\n")
+	if raw, err := io.ReadAll(client); !strings.Contains(string(raw), "\r\nx-goog-meta-owner: Ann\r\n") {
+		t.Errorf("got %q, %v", raw, err)
+	}
+}
+
+func TestARefusalByTheUsersProxyIsExplained(t *testing.T) {
+	own := httptest.NewServer(http.NotFoundHandler())
+	defer own.Close()
+	r := startRig(t, proxy.NewNetwork(lookUp(map[string]string{"HTTPS_PROXY": own.URL}), nil, nil))
+	send(r.transport(true), r.request(http.MethodGet, objects, nil))
+	if text := r.warning(); !strings.Contains(text, "the proxy "+own.Listener.Addr().String()+": it answered 404") {
+		t.Errorf("the warning is %q", text)
+	}
 }
 
 func TestNothingIsSentForAClientThatHasGone(t *testing.T) {

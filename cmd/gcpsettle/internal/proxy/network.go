@@ -63,6 +63,13 @@ func (n *Network) newTransport() *http.Transport {
 		MaxIdleConnsPerHost:   100,
 		IdleConnTimeout:       90 * time.Second,
 		ExpectContinueTimeout: time.Second,
+		// The error would otherwise be one word, which reads as if Google had said it.
+		OnProxyConnectResponse: func(_ context.Context, via *url.URL, _ *http.Request, resp *http.Response) error {
+			if resp.StatusCode != http.StatusOK {
+				return fmt.Errorf("the proxy %s: it answered %d", via.Host, resp.StatusCode)
+			}
+			return nil
+		},
 	}
 }
 
