@@ -3,9 +3,11 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -108,6 +110,59 @@ func TestASignalReachesTheChildOnce(t *testing.T) {
 			contains(t, s.screen.String(), "got user defined signal 1")
 		})
 	}
+}
+
+func TestASignalIsPassedOnWhateverBefellTheWitness(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGSTOP} {
+		t.Run(sig.String(), func(t *testing.T) {
+			t.Parallel()
+			s := startSession(t, newWorld(t).wrapped(puppet, "catch", "signal"), false)
+			s.await("ready")
+			if err := syscall.Kill(s.child("cat"), sig); err != nil {
+				t.Fatal(err)
+			}
+			if sig == syscall.SIGTERM { // only time tells this from a signal to the group
+				time.Sleep(6 * time.Second)
+			}
+			s.kill(1, syscall.SIGTERM)
+			s.await("got terminated")
+			equal(t, "end", s.end(), "exit status 0")
+		})
+	}
+}
+
+// child returns the ID of the process's child with this name.
+func (s *session) child(name string) int {
+	s.t.Helper()
+	files, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is well formed
+	for _, file := range files {
+		stat, _ := os.ReadFile(file) // the process may have ended
+		var id, parent int
+		var state string
+		if _, err := fmt.Sscanf(string(stat), "%d ("+name+") %s %d", &id, &state, &parent); err == nil && parent == s.cmd.Process.Pid {
+			return id
+		}
+	}
+	s.t.Fatalf("there is no child called %s", name)
+	return 0
+}
+
+func TestAsAContainersFirstProcess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	contained := func(cmd *exec.Cmd) *exec.Cmd {
+		cmd.SysProcAttr = &syscall.SysProcAttr{
+			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID,
+			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+		}
+		return cmd
+	}
+	if err := contained(w.command("true")).Run(); err != nil {
+		t.Skip("this system allows no process namespace: ", err)
+	}
+	w.expect(128+int(syscall.SIGTERM), contained(w.wrapped("sh", "-c", "kill -TERM $$")))
 }
 
 func TestEachCtrlCReachesTheChild(t *testing.T) {

@@ -62,7 +62,14 @@ func Run(cmd *exec.Cmd, signals <-chan os.Signal) (Exit, error) {
 
 	forwarder := newForwarder()
 	defer forwarder.close()
-	if err := cmd.Start(); err != nil {
+	err := cmd.Start()
+	if errors.Is(err, syscall.ENOEXEC) { // a shell takes such a file for a script
+		script := Command(append([]string{"/bin/sh", "--", cmd.Path}, cmd.Args[1:]...))
+		script.Env = cmd.Env
+		cmd = script
+		err = cmd.Start()
+	}
+	if err != nil {
 		return Exit{}, err
 	}
 	ended := make(chan error, 1)

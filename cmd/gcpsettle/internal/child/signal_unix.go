@@ -18,6 +18,10 @@ var relayed = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, sysca
 // timeout(1) signals its child first and the group next, and systemd goes one by one.
 const spread = 50 * time.Millisecond
 
+// unrelated is how long before a signal the witness must have died to have been
+// killed alone, as by a script's "killall cat".
+const unrelated = 2 * time.Second
+
 // A forwarder gives the child each signal once. The child shares this process's
 // group, so that job control and pipelines work, and so a Ctrl-C or a signal to
 // the group reaches it directly. Terraform takes a second one as an order to
@@ -30,24 +34,28 @@ func (f *forwarder) close() { f.witness.stop() }
 
 // forward deals with first and any signals close behind it, and returns them.
 func (f *forwarder) forward(child *os.Process, first os.Signal, more <-chan os.Signal) []os.Signal {
+	arrived := time.Now()
 	time.Sleep(spread)
-	watched := f.witness != nil
-	toGroup := watched && !f.witness.alive()
 	burst := []os.Signal{first}
-	if toGroup {
-		f.witness.stop()
+	var toGroup os.Signal // the signal that has reached the whole group, if any
+	watched := f.witness != nil
+	if watched && !f.witness.alive() {
+		killer, at := f.witness.death()
+		if watched = slices.Contains(relayed, os.Signal(killer)) && arrived.Sub(at) < unrelated; watched {
+			toGroup = killer
+		}
 		f.witness = startWitness()
 		// Those that came while there was no witness are taken to be alike.
 		time.Sleep(spread)
 		burst = append(burst, drain(more)...)
 	}
-	if !watched {
-		toGroup = (first == syscall.SIGINT || first == syscall.SIGQUIT) && inForeground()
+	if !watched && (first == syscall.SIGINT || first == syscall.SIGQUIT) && inForeground() {
+		toGroup = first
 	}
 	group, err := unix.Getpgid(child.Pid)
 	own, _ := unix.Getpgid(0)
 	for _, sig := range burst {
-		if !toGroup || sig != first || err == nil && group != own {
+		if sig != toGroup || err == nil && group != own {
 			_ = child.Signal(sig) // it fails only if the child has ended
 		}
 	}
@@ -82,7 +90,8 @@ func inForeground() bool {
 // Raise ends this process by the signal that ended the child, which is how a
 // shell knows to leave a loop. It returns if Go cannot die of that signal quietly.
 func Raise(sig syscall.Signal) {
-	if !slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL}, sig) {
+	// The kernel spares a container's first process, and Go then exits with 2.
+	if os.Getpid() == 1 || !slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL}, sig) {
 		return
 	}
 	signal.Reset(sig)
