@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -34,8 +35,9 @@ func newLimiter(perSecond rateFlag, store *redis.Client, stderr *notice.Printer)
 // that never worked is a mistake that the user wants to hear of.
 func openStore(ctx context.Context, address string) (*redis.Client, error) {
 	options, err := redis.ParseURL(address)
-	if err != nil { // its text may hold the password
-		return nil, errors.New("--redis takes a URL such as redis://HOST:PORT or rediss://USER:PASSWORD@HOST:PORT/DB")
+	// The error may hold the password, and a bare # would make its start pass for the address.
+	if err != nil || strings.Contains(address, "#") {
+		return nil, errors.New("--redis takes a URL such as redis://HOST:PORT or rediss://USER:PASSWORD@HOST:PORT/DB, with the password percent-encoded")
 	}
 	redis.SetLogger(quietRedis{})
 	options.ContextTimeoutEnabled = true

@@ -64,19 +64,32 @@ func newRoot(stderr *notice.Printer) *cobra.Command {
 		Example: `  gcpsettle run -- tofu apply
   gcpsettle wait https://www.googleapis.com/compute/v1/projects/P/zones/Z/operations/NAME
   gcpsettle fake --scenario stockout`,
-		Version:            version(),
-		SilenceErrors:      true,
-		SilenceUsage:       true,
-		DisableSuggestions: true, // they take several lines
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return usageError(cmd, errors.New("choose run, wait or fake"))
-		},
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          cobra.ArbitraryArgs,
+		RunE:          choose("run, wait or fake"),
 	}
 	root.Flags().Bool("version", false, "print the version")
 	root.SetVersionTemplate("gcpsettle {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newRun(stderr), newWait(), newFake())
+	root.AddCommand(newRun(stderr), newWait(stderr), newFake())
+	// Cobra answers an unknown shell with help on stdout, which a shell would then run.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil && completion != root {
+		completion.Args, completion.RunE = cobra.ArbitraryArgs, choose("bash, zsh, fish or powershell")
+	}
 	return root
+}
+
+// choose is what a command does when none of its subcommands is named.
+func choose(choices string) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usageError(cmd, fmt.Errorf("unknown command %q; choose %s", args[0], choices))
+		}
+		return usageError(cmd, errors.New("choose "+choices))
+	}
 }
 
 func usageError(cmd *cobra.Command, err error) error {

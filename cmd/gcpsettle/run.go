@@ -16,7 +16,7 @@ import (
 )
 
 type runFlags struct {
-	follow, holdFor         durationFlag
+	follow                  durationFlag
 	hold, strict            bool
 	rate                    rateFlag
 	redis, report, upstream string
@@ -51,9 +51,6 @@ unfinished. 125 is gcpsettle's own trouble; 126 and 127 are as in a shell.`,
 					return usageError(cmd, fmt.Errorf("--%s is empty", name))
 				}
 			}
-			if cmd.Flag("hold-for").Changed && flags.holdFor == 0 {
-				return usageError(cmd, errors.New("--hold-for must be above zero"))
-			}
 			return run(cmd.Context(), flags, args, stderr)
 		},
 	}
@@ -61,13 +58,12 @@ unfinished. 125 is gcpsettle's own trouble; 126 and 127 are as in a shell.`,
 	set.SetInterspersed(false) // what follows the command's name is the command's
 	set.Var(&flags.follow, "follow", "how long to follow unfinished operations after the command exits")
 	set.BoolVar(&flags.hold, "hold", false, "answer a call only when its operation has ended; not for Terraform or kops")
-	set.Var(&flags.holdFor, "hold-for", "like --hold, but answer with the running operation after this long")
 	set.Var(&flags.rate, "rate", "a fixed rate for each quota bucket, such as 20/s or 600/m")
 	set.StringVar(&flags.redis, "redis", "", "share buckets with other runs through the Redis or Valkey at this `URL`")
 	set.StringVar(&flags.report, "report", "", "write the report to this `FILE` as JSON")
 	set.BoolVar(&flags.strict, "strict", false, "fail if any operation failed or is unfinished, seen or not")
 	set.StringVar(&flags.upstream, "upstream", "", "send the intercepted Google traffic to this `URL`, such as the fake's")
-	noFileCompletion(cmd, "follow", "hold-for", "rate", "redis", "upstream")
+	noFileCompletion(cmd, "follow", "rate", "redis", "upstream")
 	return cmd
 }
 
@@ -101,7 +97,8 @@ func run(ctx context.Context, flags runFlags, args []string, stderr *notice.Prin
 	var file *os.File
 	if flags.report != "" {
 		// Emptying it now also keeps an earlier run's report from passing for this one's.
-		if file, err = os.Create(flags.report); err != nil {
+		// It is appended to, since it may be the command's own stdout.
+		if file, err = os.OpenFile(flags.report, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666); err != nil {
 			return fmt.Errorf("cannot write the report: %w", err)
 		}
 		defer func() { _ = file.Close() }()

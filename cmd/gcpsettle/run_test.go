@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,7 +37,6 @@ func TestRunExitCodes(t *testing.T) {
 		{name: "unfinished, strictly", flags: "--follow 0 --strict", steps: "insert=data", plan: endless, code: 122, outcomes: "unfinished unseen", stderr: "is unfinished"},
 		{name: "held", flags: "--hold", steps: "insert=data", plan: good, outcomes: "succeeded seen", stdout: "answer 200 DONE"},
 		{name: "a held failure", flags: "--hold", steps: "insert=data", plan: bad, outcomes: "failed seen", stdout: "answer 424", stderr: gcptest.Stockout},
-		{name: "held for a while", flags: "--hold-for 1s --follow 0", steps: "insert=data", plan: endless, outcomes: "unfinished unseen", stdout: "answer 200 RUNNING", stderr: "is unfinished"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
@@ -64,7 +64,7 @@ func (w *world) expectNoTempFiles() {
 
 func TestMistakesGiveOneLine(t *testing.T) {
 	t.Parallel()
-	closed := "127.0.0.1:" + redistest.FreePort(t)
+	closed := closedAddress(t)
 	for _, tt := range []struct {
 		args, want string
 		code       int
@@ -78,7 +78,9 @@ func TestMistakesGiveOneLine(t *testing.T) {
 		{"run --rate 0/s -- touch ran", "as in 20/s", 125},
 		{"run --rate NaN/s -- touch ran", "as in 20/s", 125},
 		{"run --follow -1s -- touch ran", "give a duration", 125},
-		{"run --hold-for 0 -- touch ran", "above zero", 125},
+		{"--strict run touch ran", "unknown flag: --strict", 125},
+		{"completion bsh", "choose bash,", 125},
+		{"run --redis redis://:1#" + testToken + "@" + closed + " -- touch ran", "redis://HOST:PORT", 125},
 		{"run --upstream= -- touch ran", "--upstream is empty", 125},
 		{"run --upstream 127.0.0.1:1 -- touch ran", "http or https URL", 125},
 		{"run --upstream http://u:" + testToken + "@127.0.0.1:1 -- touch ran", "no user", 125},
@@ -140,6 +142,39 @@ func TestArgumentsAndStreamsPassThrough(t *testing.T) {
 	defer func() { _ = extra.Close() }()
 	cmd.ExtraFiles = []*os.File{extra}
 	equal(t, "result", w.expect(0, cmd), result{0, "in\x00put and more", "--strict -- a b\n"})
+}
+
+func TestAScriptNeedsNoInterpreterLine(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// Another test's fork could hold a file that this process wrote, and make it busy.
+	w.expect(0, w.command("sh", "-c", `echo 'echo "$1"; exit 3' >script && chmod +x script`))
+	equal(t, "result", w.expect(3, w.wrapped("./script", "a b")), result{3, "a b\n", ""})
+}
+
+func TestAReportOnStdoutFollowsTheOutput(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	got := w.expect(0, w.command("sh", "-c", `"$0" run --report /dev/stdout -- echo hello >out && cat out`, gcpsettle))
+	contains(t, got.stdout, "hello\n{\n")
+}
+
+func TestAServerThatIsDownIsNamed(t *testing.T) {
+	t.Parallel()
+	closed := "http://" + closedAddress(t)
+	for name, args := range map[string][]string{
+		"run":  {gcpsettle, "run", "--upstream", closed, puppet, "list"},
+		"wait": {gcpsettle, "wait", "--no-auth", "--endpoint", closed, strings.TrimSuffix(disksURL, "disks") + "operations/x"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := startSession(t, newWorld(t).command(args...), false)
+			s.await("connection refused")
+			s.kill(1, syscall.SIGTERM)
+			equal(t, "end", s.end(), "signal: terminated")
+			equal(t, "notices", strings.Count(s.screen.String(), "gcpsettle: still resending a call to compute"), 1)
+		})
+	}
 }
 
 func TestAnExemptionForGoogleDoesNotBypassTheProxy(t *testing.T) {

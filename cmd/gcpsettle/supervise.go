@@ -56,9 +56,7 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 	defer bundles.Remove()
 	network := proxy.NewNetwork(os.Getenv, bundles.Roots, s.upstream)
-	calls := relay.New(ctx, relay.Config{
-		Base: network, Limiter: s.limiter, Hold: s.flags.hold || s.flags.holdFor > 0, HoldFor: time.Duration(s.flags.holdFor),
-	})
+	calls := relay.New(ctx, relay.Config{Base: network, Limiter: s.limiter, Hold: s.flags.hold, Logger: s.stderr.Resends()})
 	server, err := proxy.Start(proxy.Config{Issue: ca.Issue, Calls: calls, Network: network, Warn: s.stderr.Warn})
 	if err != nil {
 		return report.Run{}, nil, err

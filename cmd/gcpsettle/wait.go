@@ -25,7 +25,7 @@ type waitFlags struct {
 	timeout      durationFlag
 }
 
-func newWait() *cobra.Command {
+func newWait(stderr *notice.Printer) *cobra.Command {
 	flags := waitFlags{timeout: durationFlag(4 * time.Hour)}
 	cmd := &cobra.Command{
 		Use:   "wait [flags] LINK-OR-TOKEN...",
@@ -52,7 +52,7 @@ unfinished. 125 is gcpsettle's own trouble.`,
 					return err
 				}
 			}
-			return wait(cmd.Context(), flags, args, cmd.OutOrStdout())
+			return wait(cmd.Context(), flags, args, cmd.OutOrStdout(), stderr)
 		},
 	}
 	set := cmd.Flags()
@@ -64,13 +64,13 @@ unfinished. 125 is gcpsettle's own trouble.`,
 	return cmd
 }
 
-func wait(ctx context.Context, flags waitFlags, args []string, stdout io.Writer) error {
+func wait(ctx context.Context, flags waitFlags, args []string, stdout io.Writer, stderr *notice.Printer) error {
 	watcher := opwatch.Watcher{Endpoint: flags.endpoint, Timeout: time.Duration(flags.timeout)}
 	named, err := identify(ctx, watcher, args)
 	if err != nil {
 		return err
 	}
-	if watcher.Transport, err = waitTransport(ctx, flags.noAuth); err != nil {
+	if watcher.Transport, err = waitTransport(ctx, flags.noAuth, transport.WithLogger(stderr.Resends())); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
@@ -116,11 +116,11 @@ func identify(ctx context.Context, watcher opwatch.Watcher, args []string) ([]op
 	return named, nil
 }
 
-func waitTransport(ctx context.Context, noAuth bool) (http.RoundTripper, error) {
+func waitTransport(ctx context.Context, noAuth bool, logger transport.Option) (http.RoundTripper, error) {
 	if noAuth {
-		return transport.New(nil), nil
+		return transport.New(nil, logger), nil
 	}
-	client, err := transport.NewClient(ctx)
+	client, err := transport.NewClient(ctx, logger)
 	if err != nil {
 		return nil, fmt.Errorf("no usable credentials (%w); run 'gcloud auth application-default login', or pass --no-auth for the fake", err)
 	}

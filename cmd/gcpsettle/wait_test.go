@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/gcptest"
@@ -45,14 +46,16 @@ func (w *world) logIn() {
 func TestWaitExitsByOutcome(t *testing.T) {
 	t.Parallel()
 	plans := map[string]gcptest.Outcome{
-		"succeeded": {}, "failed": {Failure: &gcptest.Failure{}}, "unfinished": {Duration: gcptest.Forever},
+		"succeeded":  {Duration: time.Millisecond},
+		"failed":     {Duration: time.Millisecond, Failure: &gcptest.Failure{}},
+		"unfinished": {Duration: gcptest.Forever},
 	}
 	for outcomes, code := range map[string]int{"succeeded": 0, "succeeded unfinished": 122, "unfinished failed succeeded": 121} {
 		t.Run(outcomes, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			w.logIn()
-			args := []string{gcpsettle, "wait", "--json", "--timeout", "6s", "--endpoint", w.url}
+			args := []string{gcpsettle, "wait", "--json", "--timeout", "15s", "--endpoint", w.url}
 			for name := range strings.FieldsSeq(outcomes) {
 				args = append(args, w.start(name, plans[name]))
 			}

@@ -78,6 +78,8 @@ func (l *Ledger) readPart(req *http.Request, answer part, delivered bool) bool {
 		l.Answered(op, nil, IsMasked(req))
 	case started:
 		l.Started(op)
+	case resp.StatusCode/100 == 2 && IsMasked(req) && MayStart(req):
+		l.Masked(req, resp)
 	case read != nil && delivered && resp.StatusCode/100 == 2:
 		body, _ := io.ReadAll(resp.Body) // a cut document does not parse
 		read(body)

@@ -47,10 +47,14 @@ func (l *Ledger) Started(op opwatch.Operation) {
 func (l *Ledger) Answered(op opwatch.Operation, err error, masked bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if masked && op.Err() == nil && op.Token() != "" {
+	hidden := masked && op.Err() == nil
+	if hidden {
 		op.Done = false
 	}
 	e := l.entryOf(op)
+	if hidden && op.Token() == "" {
+		l.close(e, report.Of(op, errors.New(hiddenByMask)), false)
+	}
 	if result := report.Of(op, err); op.Done && op.ReadyBy.IsZero() && result.Outcome != report.Unfinished {
 		l.close(e, result, true)
 	}
@@ -162,11 +166,4 @@ func (l *Ledger) Settle(wait WaitFunc) []report.Noted {
 	}
 	waits.Wait()
 	return results
-}
-
-// IsMasked reports whether a request asks for only some fields of its answer.
-func IsMasked(req *http.Request) bool {
-	_, plain := apiurl.Param(req.URL.RawQuery, "fields")
-	_, system := apiurl.Param(req.URL.RawQuery, "$fields")
-	return plain || system || req.Header.Get("X-Goog-Fieldmask") != ""
 }

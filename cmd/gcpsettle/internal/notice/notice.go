@@ -33,11 +33,13 @@ func (p *Printer) Print(texts ...string) {
 }
 
 // Warn prints a text unless it has been printed before.
-func (p *Printer) Warn(text string) {
+func (p *Printer) Warn(text string) { p.once(text, text) }
+
+func (p *Printer) once(topic, text string) {
 	p.mu.Lock()
-	fresh := !p.warned[text] && len(p.warned) < maxWarnings
+	fresh := !p.warned[topic] && len(p.warned) < maxWarnings
 	if fresh {
-		p.warned[text] = true
+		p.warned[topic] = true
 	}
 	p.mu.Unlock()
 	if fresh {

@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -36,8 +38,8 @@ type Config struct {
 	Limiter *ratelimit.Limiter
 	// Hold answers a call only when its operation has ended.
 	Hold bool
-	// HoldFor, if above zero, ends a hold with the running operation.
-	HoldFor time.Duration
+	// Logger, if not nil, is told of waits and resends.
+	Logger *slog.Logger
 }
 
 // A Relay is the RoundTripper of one run.
@@ -53,13 +55,11 @@ type Relay struct {
 // departed client left on their way.
 func New(ctx context.Context, config Config) *Relay {
 	mode := transport.ResendOnly()
-	if config.Hold && config.HoldFor > 0 {
-		mode = transport.HandBackAfter(config.HoldFor)
-	} else if config.Hold {
+	if config.Hold {
 		mode = transport.Wait()
 	}
 	base := &sender{base: config.Base, abandon: ctx}
-	return &Relay{hold: config.Hold, transport: transport.New(base, mode, transport.WithLimiter(config.Limiter))}
+	return &Relay{hold: config.Hold, transport: transport.New(base, mode, transport.WithLimiter(config.Limiter), transport.WithLogger(config.Logger))}
 }
 
 // RoundTrip makes one of the child's calls, and notes what it starts or ends.
@@ -84,8 +84,10 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	case err != nil && c.starts && gone && !unsent:
 		r.ledger.Lost(req, "the command left before Google answered, so the change may have been applied")
 	case err != nil:
+	case c.starts && resp.StatusCode/100 == 2 && isOpaque(resp):
+		r.ledger.Lost(req, "the answer is not JSON, plain or gzipped, so it could not be read")
 	case c.starts && masked && resp.StatusCode/100 == 2 && routes.Of(req).Starts:
-		r.ledger.Lost(req, "the call's field mask hid the operation")
+		r.ledger.Masked(req, resp)
 	default:
 		r.count(resp)
 		r.ledger.Watch(req, resp)
@@ -98,6 +100,12 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 		return unsettled(req, err), nil
 	}
 	return resp, err
+}
+
+// isOpaque reports whether an answer says that it is in a form which is not read here.
+func isOpaque(resp *http.Response) bool {
+	encoding := strings.ToLower(resp.Header.Get("Content-Encoding"))
+	return encoding != "" && encoding != "identity" && encoding != "gzip" || strings.Contains(resp.Header.Get("Content-Type"), "protobuf")
 }
 
 func delayLimit(req *http.Request) time.Duration {

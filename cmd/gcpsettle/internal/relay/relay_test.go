@@ -143,8 +143,60 @@ func TestOperationsAreNoted(t *testing.T) {
 		r.call("POST", zone+"/disks?fields=kind,name,status", disk)
 		r.expect("failed unseen")
 	})
+	for name, value := range map[string]string{"Content-Encoding": "br", "Content-Type": "application/x-protobuf"} {
+		inRun(t, "when the answer is in "+value, relay.Config{}, func(r *run) {
+			r.cloud.Fallback = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set(name, value)
+				_, _ = w.Write([]byte{0x0b, 0x02, 0x80})
+			})
+			r.call("POST", "https://file.googleapis.com/v1/projects/demo/locations/us-central1/instances", "{}")
+			r.expect("unfinished unseen")
+		})
+	}
 	inRun(t, "when a mask hides the operation", relay.Config{}, func(r *run) {
 		r.call("POST", zone+"/disks?fields=targetId", disk)
+		r.expect("unfinished unseen")
+	})
+}
+
+func TestAMaskedChangeIsFollowedByItsName(t *testing.T) {
+	for api, call := range map[string][2]string{
+		"Compute":     {zone + "/disks?", disk},
+		"GKE":         {clusters + "?", cluster},
+		"Cloud SQL":   {"https://sqladmin.googleapis.com/v1/projects/demo/instances?", disk},
+		"longrunning": {"https://redis.googleapis.com/v1/projects/demo/locations/us-central1/instances?instanceId=data&", "{}"},
+	} {
+		masks := []string{"name", "name,status", "selfLink"}
+		if api == "longrunning" {
+			masks = []string{"name", "name,done"}
+		}
+		for _, mask := range masks {
+			for want, plan := range map[string]gcptest.Outcome{"failed": failure, "succeeded": {}} {
+				inRun(t, api+" "+mask+" "+want, relay.Config{}, func(r *run) {
+					r.zip = mask == "name"
+					r.cloud.Plan(all, plan)
+					r.call("POST", call[0]+"fields="+mask, call[1])
+					r.expect(want + " unseen")
+				})
+			}
+		}
+	}
+	inRun(t, "or seen by the child", relay.Config{}, func(r *run) {
+		answer := r.call("POST", zone+"/disks?fields=name", disk)
+		if want := `{"name":"` + r.operation(0) + `"}`; answer != want {
+			r.Errorf("got %s, want %s", answer, want)
+		}
+		r.call("POST", zone+"/operations/"+r.operation(0)+"/wait", "")
+		r.expect("succeeded seen")
+	})
+	inRun(t, "in a batch", relay.Config{}, func(r *run) {
+		r.cloud.Plan(all, failure)
+		r.call("POST", batchURL, batch("POST "+zone+"/disks?fields=name\n"+disk, "POST "+zone+"/disks?fields=targetId\n"+`{"name":"other"}`))
+		r.expect("failed unseen, unfinished unseen")
+	})
+	inRun(t, "and is no success without one", relay.Config{}, func(r *run) {
+		r.cloud.Plan(all, gcptest.Outcome{Duration: gcptest.Immediately, Failure: failure.Failure})
+		r.call("POST", zone+"/disks?fields=kind,status", disk)
 		r.expect("unfinished unseen")
 	})
 }
