@@ -18,10 +18,11 @@ var rateUnits = map[string]time.Duration{"s": time.Second, "m": time.Minute, "mi
 func (r *rateFlag) Set(text string) error {
 	count, unit, _ := strings.Cut(text, "/")
 	n, err := strconv.ParseFloat(count, 64)
-	if err != nil || rateUnits[unit] == 0 || !(n > 0) || math.IsInf(n, 0) {
+	perSecond := n / rateUnits[unit].Seconds() // infinite for an unknown unit
+	if err != nil || !(perSecond > 0) || math.IsInf(perSecond, 0) {
 		return errors.New("give a number above zero and a unit, as in 20/s, 600/m or 1000/h")
 	}
-	*r = rateFlag(n / rateUnits[unit].Seconds())
+	*r = rateFlag(perSecond)
 	return nil
 }
 
