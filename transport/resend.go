@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -146,10 +147,10 @@ func (e *exchange) checkWhole(a answer) refusal.Kind {
 	if !e.poll {
 		// Reading stops at the end of the first object, so a stream is not held.
 		for size := 0; body.End() == nil && size <= maxReplay; size = len(body.Bytes()) {
-			if _, state := jsonscan.Scan(body.Bytes()); state != jsonscan.Partial {
+			body.More()
+			if start := bytes.TrimLeft(body.Bytes(), " \t\r\n"); len(start) > 0 && (start[0] != '{' || jsonscan.Ends(start)) {
 				return refusal.Final
 			}
-			body.More()
 		}
 		if doc, state := jsonscan.Scan(body.Bytes()); state != jsonscan.Partial {
 			return refusal.Final

@@ -53,11 +53,18 @@ func New(base http.RoundTripper, opts ...Option) http.RoundTripper {
 	return cfg.wrap(base)
 }
 
+// epoch is any fixed moment.
+var epoch = time.Now()
+
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	start := time.Now()
+	began := time.Since(epoch) // half the cost of time.Now, which also reads the wall clock
 	resp, first := t.readAtOnce(req)
 	if resp != nil {
 		return resp, nil
+	}
+	start := time.Now()
+	if first != nil {
+		start = start.Add(began - start.Sub(epoch))
 	}
 	c, err := t.newCall(req, start)
 	if err != nil {

@@ -26,15 +26,13 @@ func TrimUpload(path string) string {
 // Scope returns the project that a path names, and the zone, region or
 // location that follows it. Either may be empty.
 func Scope(path string) (project, location string) {
-	segment, rest := Next(path)
-	for versioned := false; segment != "projects"; segment, rest = Next(rest) {
-		// Below a Cloud Storage bucket, "projects" is part of an object's name.
-		if rest == "" || versioned && segment == "b" {
-			return "", ""
-		}
-		versioned = versioned || isVersion(segment)
+	const root = "/projects/"
+	i := strings.Index(path, root)
+	// Below a Cloud Storage bucket, "projects" is part of an object's name.
+	if i < 0 || i > len("/storage/v1") && strings.Contains(path[:i], "/b/") {
+		return "", ""
 	}
-	project, rest = Next(rest)
+	project, rest := Next(path[i+len(root)-1:])
 	if rest == "" {
 		project = trimVerb(project)
 	}
@@ -133,10 +131,13 @@ func Shape(path string) string {
 // IsSafe reports whether a relative path that came from a body or a token stays
 // below the prefix that it is joined to, however a server decodes it.
 func IsSafe(path string) bool {
-	if len(path) > 2048 || strings.ContainsFunc(path, func(r rune) bool {
-		return r <= ' ' || r > '~' || strings.ContainsRune(`?#%\;`, r)
-	}) {
+	if len(path) > 2048 {
 		return false
+	}
+	for i := range len(path) {
+		if c := path[i]; c <= ' ' || c > '~' || c == '?' || c == '#' || c == '%' || c == '\\' || c == ';' {
+			return false
+		}
 	}
 	for segment := range strings.SplitSeq(path, "/") {
 		if segment == "" || segment == "." || segment == ".." {
