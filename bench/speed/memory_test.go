@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -32,7 +33,7 @@ func TestOperationsInFlight(t *testing.T) {
 			held.Done()
 			<-release
 		})))
-		runtime.GC()
+		debug.FreeOSMemory() // so that both sizes pay for fresh pages
 		before, start := inUse(), cpuTime()
 		held.Add(n)
 		for range n {
