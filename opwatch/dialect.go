@@ -2,6 +2,7 @@ package opwatch
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -74,21 +75,17 @@ func below(link string) string {
 
 // fits reports whether a path has the shape of one of the patterns, in which "*" is any segment.
 func fits(path string, patterns ...string) bool {
-	for _, pattern := range patterns {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		rest := path
 		for pattern != "" && rest != "" {
 			var want, got string
 			want, pattern = apiurl.Next(pattern)
 			if got, rest = apiurl.Next(rest); want != "*" && want != got {
-				pattern = "mismatch"
-				break
+				return false
 			}
 		}
-		if pattern == "" && rest == "" {
-			return true
-		}
-	}
-	return false
+		return pattern == "" && rest == ""
+	})
 }
 
 // operationIn returns SCOPE/operations/NAME for the first scope that fits, or "".

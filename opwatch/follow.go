@@ -23,7 +23,7 @@ func (f *follower) awaitEnd(ctx context.Context) error {
 	defer cancel()
 
 	if _, long := f.longPoll(); !long && !f.resumed {
-		if err := f.pause(ctx, f.start, f.start); err != nil {
+		if err := f.pause(ctx, f.start); err != nil {
 			return err
 		}
 	}
@@ -60,7 +60,7 @@ func (f *follower) awaitEnd(ctx context.Context) error {
 		if _, long := f.longPoll(); first && long && failure == nil {
 			continue
 		}
-		if err := f.pause(ctx, f.start, sent); err != nil {
+		if err := f.pause(ctx, sent); err != nil {
 			return err
 		}
 	}

@@ -124,9 +124,9 @@ func (f *follower) note(ctx context.Context, failure *pollError) error {
 // pause waits until the next poll is due, counting from when the last was sent.
 // The gap grows with the square root of the wait's age: most operations end
 // within seconds, and a few take hours.
-func (f *follower) pause(ctx context.Context, since, sent time.Time) error {
+func (f *follower) pause(ctx context.Context, sent time.Time) error {
 	now := time.Now()
-	seconds := min(max(1.9*math.Sqrt(now.Sub(since).Seconds()), 1), 30)
+	seconds := min(max(1.9*math.Sqrt(now.Sub(f.start).Seconds()), 1), 30)
 	due := sent.Add(time.Duration(seconds * (0.95 + rand.Float64()/10) * float64(time.Second)))
 	if f.failure != nil {
 		due = now.Add(max(min(due.Sub(sent), 10*time.Second), f.failure.hint))

@@ -88,7 +88,7 @@ func (f *follower) awaitReady(ctx context.Context) error {
 		if err := f.note(ctx, failure); err != nil {
 			return err
 		}
-		if err := f.pause(ctx, f.start, sent); err != nil {
+		if err := f.pause(ctx, sent); err != nil {
 			return err
 		}
 	}

@@ -96,8 +96,7 @@ func (h *history) add(a answer, v *refusal.Verdict, granted turn, held, read boo
 	// A cut error is still an error. A cut success is worth more than any later
 	// failure, since it shows that the change was accepted.
 	refused := a.resp != nil && a.resp.StatusCode/100 == 4
-	accepted := h.ambiguous != nil && h.ambiguous.resp != nil && h.ambiguous.resp.StatusCode/100 == 2
-	if v.Kind.Ambiguous() && !read && !refused && !accepted {
+	if v.Kind.Ambiguous() && !read && !refused && !h.wasAccepted() {
 		h.ambiguous = &a
 	}
 }
@@ -125,6 +124,11 @@ func (h *history) backoff() time.Duration {
 
 func (h *history) mayBeApplied() bool { return h != nil && h.ambiguous != nil }
 
+// wasAccepted reports whether an attempt got a success that was then cut.
+func (h *history) wasAccepted() bool {
+	return h.mayBeApplied() && h.ambiguous.resp != nil && h.ambiguous.resp.StatusCode/100 == 2
+}
+
 // best returns the answer for a caller whose call will not be resent. A refusal
 // would say that nothing happened, so an attempt that may have been applied
 // comes before it.
@@ -151,7 +155,7 @@ func (h *history) conclude(final answer) answer {
 	switch final.resp.StatusCode {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests:
 	default:
-		if accepted := h.ambiguous.resp != nil && h.ambiguous.resp.StatusCode/100 == 2; !accepted || final.resp.StatusCode/100 == 2 {
+		if !h.wasAccepted() || final.resp.StatusCode/100 == 2 {
 			return final
 		}
 	}

@@ -25,8 +25,7 @@ type logRecord struct {
 	logger  *slog.Logger
 	ctx     context.Context
 	call    observe.Call
-	until   time.Time // of the wait for the operation
-	unready bool      // the wait for the target has been logged
+	unready bool // the wait for the target has been logged
 }
 
 // log adds what names the call, and leaves out attributes that are empty.
@@ -60,7 +59,7 @@ func (r *logRecord) Resend(e observe.Resend) {
 }
 
 func (r *logRecord) Started(op opwatch.Operation, until time.Time) {
-	if r.until = until; !op.Done && !until.IsZero() {
+	if !op.Done && !until.IsZero() {
 		r.logOperation(slog.LevelInfo, "waiting for operation", &op, slog.String("type", op.Type), slog.Time("until", until))
 	}
 }

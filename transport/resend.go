@@ -176,8 +176,8 @@ func (e *exchange) nextDelay(v *refusal.Verdict) (time.Duration, bool) {
 		return 0, false
 	}
 	left := e.past.timeLeft(c.settings.limits)
-	if c.settings.maxDelay > 0 && !e.poll {
-		left = min(left, c.settings.maxDelay-time.Since(c.start))
+	if bound := e.delayBound(); !bound.IsZero() {
+		left = min(left, time.Until(bound))
 	}
 	if left <= 0 || v.Hint > left {
 		return 0, false

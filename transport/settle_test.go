@@ -85,7 +85,7 @@ func TestWhatPassesThrough(t *testing.T) {
 			`{"name":"projects/p/secrets/operations/versions/1"}`},
 		{"a document with a colon", "PATCH", "https://firestore" + g + "/v1/projects/p/databases/d/documents/operations/10:00?fields=name",
 			`{"name":"projects/p/databases/d/documents/operations/10:00"}`},
-		{"a to-do item", "PUT", "https://app.firebaseio.com/todo.json", `{"name":"milk","done":false}`},
+		{"an entry in a Firebase database", "PUT", "https://app.firebaseio.com/shopping.json", `{"name":"milk","done":false}`},
 		{"another service's own words", "POST", newAPI, `{"done":true,"error":""}`},
 		{"a build behind a gateway", "POST", "https://example.com/gcp/v1/projects/p/builds", pending},
 		{"a rewrite", "POST", "https://storage" + g + "/storage/v1/b/a/o/x/rewriteTo/b/b/o/y", `{"kind":"storage#rewriteResponse","done":false}`},

@@ -84,11 +84,13 @@ func (e *exchange) delayBound() time.Time {
 
 // deadline returns the last moment at which an attempt may be sent, or zero.
 func (e *exchange) deadline() time.Time {
-	cutoff, ok := wire.Cutoff(e.req.Context())
+	var cutoff time.Time
 	if e.past != nil {
-		cutoff, ok = e.past.cutoff, !e.past.cutoff.IsZero()
+		cutoff = e.past.cutoff
+	} else {
+		cutoff, _ = wire.Cutoff(e.req.Context())
 	}
-	if bound := e.delayBound(); !bound.IsZero() && (!ok || bound.Before(cutoff)) {
+	if bound := e.delayBound(); !bound.IsZero() && (cutoff.IsZero() || bound.Before(cutoff)) {
 		return bound
 	}
 	return cutoff

@@ -11,8 +11,7 @@ import (
 // An errorBody is the "error" of Google's error responses.
 type errorBody struct {
 	Message string
-	Status  string
-	Errors  []struct{ Reason, Message, Location string }
+	Errors  []struct{ Reason, Message string }
 	Details []detail
 	// Operation is set when this library made the response from a failed operation.
 	Operation string `json:"gcpsettleOperation"`
