@@ -60,7 +60,8 @@ func contains(t *testing.T, got string, wants ...string) {
 
 func refused(t *testing.T, err error, status int, reason string) {
 	t.Helper()
-	e, ok := errors.AsType[*googleapi.Error](err)
+	var e *googleapi.Error
+	ok := errors.As(err, &e)
 	if !ok || e.Code != status || !strings.Contains(e.Body, `"`+reason+`"`) {
 		t.Errorf("got error %v, want %d %s", err, status, reason)
 	}

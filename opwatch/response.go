@@ -118,10 +118,12 @@ func (op *Operation) failureStatus() int {
 // FailedOperation returns the operation whose failure err reports. The error may
 // be a [*FailedError], or what one of Google's clients made of its Response.
 func FailedOperation(err error) (Operation, bool) {
-	if failed, ok := errors.AsType[*FailedError](err); ok {
+	var failed *FailedError
+	if errors.As(err, &failed) {
 		return failed.Operation, true
 	}
-	apiErr, ok := errors.AsType[*googleapi.Error](err)
+	var apiErr *googleapi.Error
+	ok := errors.As(err, &apiErr)
 	if !ok {
 		return Operation{}, false
 	}

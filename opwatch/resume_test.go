@@ -147,7 +147,7 @@ func TestResumeSendsNothingForBadText(t *testing.T) {
 	} {
 		google := new(server)
 		_, err := (&opwatch.Watcher{Transport: google, Timeout: time.Millisecond}).Resume(t.Context(), text)
-		if _, unknown := errors.AsType[*opwatch.UnknownError](err); err == nil || unknown || !strings.Contains(err.Error(), want) || len(google.requests) > 0 {
+		if err == nil || errors.As(err, new(*opwatch.UnknownError)) || !strings.Contains(err.Error(), want) || len(google.requests) > 0 {
 			t.Errorf("%q: %d requests and %v, want %q", text, len(google.requests), err, want)
 		}
 	}
@@ -176,14 +176,16 @@ func TestALinkMayNameAComputeOperationByItsID(t *testing.T) {
 
 func TestAFailuresResponseMasksAnEchoedKey(t *testing.T) {
 	w := &opwatch.Watcher{Transport: &server{body: `{"done":true,"error":{"code":9,"message":"\"SECRET-KEY\" at \"/?key=a\""}}`}}
-	failed, _ := errors.AsType[*opwatch.FailedError](start(t, w, http.MethodPost, "https://x.googleapis.com/v1/a?key=SECRET-KEY", "", nil).Err())
+	var failed *opwatch.FailedError
+	_ = errors.As(start(t, w, http.MethodPost, "https://x.googleapis.com/v1/a?key=SECRET-KEY", "", nil).Err(), &failed)
 	resp := failed.Response()
 	defer func() { _ = resp.Body.Close() }()
 	err := googleapi.CheckResponse(resp)
 	if op, _ := opwatch.FailedOperation(err); !json.Valid(op.Body) || strings.Contains(string(op.Body)+err.Error(), "SECRET") {
 		t.Errorf("got %v with %s", err, op.Body)
 	}
-	if apiErr, _ := errors.AsType[*googleapi.Error](err); !strings.Contains(apiErr.Body, `"status":"FAILED_PRECONDITION"`) {
+	var apiErr *googleapi.Error
+	if !errors.As(err, &apiErr) || !strings.Contains(apiErr.Body, `"status":"FAILED_PRECONDITION"`) {
 		t.Errorf("the body is %s", apiErr.Body)
 	}
 }

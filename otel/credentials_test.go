@@ -161,7 +161,8 @@ func (l leak) provoke(ctx context.Context, r *rig) map[string]string {
 		keep(op)
 		_, _ = fmt.Fprintln(&errs, op.Err())
 	}
-	if unknown, ok := errors.AsType[*opwatch.UnknownError](err); ok {
+	var unknown *opwatch.UnknownError
+	if errors.As(err, &unknown) {
 		_, _ = fmt.Fprintln(&errs, unknown.Cause)
 	}
 	if !l.theirs {

@@ -68,7 +68,7 @@ func chaoticCall(t *testing.T, l *ratelimit.Limiter, q *quota, r ratelimit.Reque
 		acquire(t, l, r).Release()
 	}
 	_, err := call(ctx, l, q, r)
-	_, gaveUp := errors.AsType[*ratelimit.WaitError](err)
+	gaveUp := errors.As(err, new(*ratelimit.WaitError))
 	expected := err == nil || kind == 0 && errors.Is(err, context.Canceled) || kind == 1 && gaveUp && !time.Now().After(r.Deadline.Add(minute))
 	if !expected {
 		t.Errorf("a call of kind %d got %v", kind, err)

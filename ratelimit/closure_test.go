@@ -197,7 +197,8 @@ func TestAQuotaThatNeverReopensFailsEveryCallAtItsPatience(t *testing.T) {
 			for range 20 {
 				wg.Go(func() {
 					_, err := call(t.Context(), l, q, ratelimit.Request{Key: reads})
-					wait, ok := errors.AsType[*ratelimit.WaitError](err)
+					var wait *ratelimit.WaitError
+					ok := errors.As(err, &wait)
 					if !ok || wait.Key != reads || wait.Quota != says.Quota || wait.Waited < 5*minute || wait.Waited > 5*minute+second {
 						t.Errorf("got %#v, want a WaitError after 5 minutes", err)
 					} else if !strings.Contains(err.Error(), says.Quota) || !strings.Contains(err.Error(), "not sent") {
@@ -268,7 +269,8 @@ func TestAWaitThatCannotFitItsDeadlineFailsAtOnce(t *testing.T) {
 			// The first learns of the hint as it waits, and the second on arrival.
 			for _, want := range []time.Duration{latency, 0} {
 				_, err := l.Acquire(ctx, r)
-				wait, ok := errors.AsType[*ratelimit.WaitError](err)
+				var wait *ratelimit.WaitError
+				ok := errors.As(err, &wait)
 				if !ok || wait.Waited != want || time.Until(wait.OpensAt) != 30*second {
 					t.Errorf("got %#v, want a WaitError after %v", err, want)
 				}

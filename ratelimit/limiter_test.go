@@ -108,7 +108,8 @@ func TestAFixedRateServesInOrderAndItsQueueFailsNoOne(t *testing.T) {
 			t.Error("Try jumped the queue")
 		}
 		_, err := l.Acquire(t.Context(), ratelimit.Request{Key: reads, Deadline: time.Now().Add(90 * second)})
-		if wait, ok := errors.AsType[*ratelimit.WaitError](err); !ok || wait.Waited != 0 || time.Until(wait.OpensAt) != 98*second {
+		var wait *ratelimit.WaitError
+		if !errors.As(err, &wait) || wait.Waited != 0 || time.Until(wait.OpensAt) != 98*second {
 			t.Errorf("a call whose turn is past its deadline got %#v", err)
 		}
 		wg.Wait()

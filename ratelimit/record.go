@@ -52,7 +52,8 @@ func (k *knowledge) encode(now time.Time) string {
 		if t.IsZero() {
 			return nil
 		}
-		return new(at(t))
+		n := at(t)
+		return &n
 	}
 	c := k.cycle
 	// Marshalling strings, integers and booleans cannot fail.

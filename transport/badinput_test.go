@@ -72,7 +72,7 @@ func TestAnOperationThatCannotBeFollowedSaysItWasAccepted(t *testing.T) {
 	} {
 		virtual(t, name, func(t *testing.T) {
 			got := post(t.Context(), transport.New(play(c.answers...)), c.url, "{}")
-			if _, unknown := errors.AsType[*opwatch.UnknownError](got.err); !unknown {
+			if !errors.As(got.err, new(*opwatch.UnknownError)) {
 				t.Fatalf("got %d %.200s", got.status, got.text())
 			}
 			wantText(t, got.text(), "accepted", c.says)
@@ -149,7 +149,7 @@ func TestAStreamIsNotDelayed(t *testing.T) {
 
 func TestABadOptionFailsEveryCallUnsent(t *testing.T) {
 	check := func(t *testing.T, got result, base *script) {
-		if _, unsent := errors.AsType[*transport.NotSentError](got.err); !unsent || len(base.sent) > 0 {
+		if !errors.As(got.err, new(*transport.NotSentError)) || len(base.sent) > 0 {
 			t.Errorf("%d requests, and got %s", len(base.sent), got.text())
 		}
 	}

@@ -66,7 +66,7 @@ func (c *call) end(resp *http.Response, err error) {
 	if err != nil {
 		result.Message = redact.Text(err.Error(), c.req)
 	}
-	_, unsent := errors.AsType[*NotSentError](err)
+	unsent := errors.As(err, new(*NotSentError))
 	switch {
 	case errors.Is(err, context.Canceled):
 		result.Outcome = observe.Canceled

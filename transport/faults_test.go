@@ -132,7 +132,7 @@ func TestPoolIsProvisioningAfterDone(t *testing.T) {
 	virtual(t, "or with its state if it never does", func(t *testing.T) {
 		start := time.Now()
 		_, err := createPool(t, transport.New(fakeWith(t, gcptest.Outcome{Unready: gcptest.Forever})))
-		if _, ok := errors.AsType[*opwatch.NotReadyError](err); !ok {
+		if !errors.As(err, new(*opwatch.NotReadyError)) {
 			t.Fatalf("got %v", err)
 		}
 		wantText(t, err.Error(), "PROVISIONING", "nodePools/n")

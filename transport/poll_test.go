@@ -147,7 +147,8 @@ func TestUnknownOutcome(t *testing.T) {
 				defer cancel()
 			}
 			got := post(ctx, transport.New(play(ok(computeOp("RUNNING", "")), c.poll)), disksURL, diskBody)
-			unknown, isUnknown := errors.AsType[*opwatch.UnknownError](got.err)
+			var unknown *opwatch.UnknownError
+			isUnknown := errors.As(got.err, &unknown)
 			if !isUnknown || unknown.Operation.Token() == "" {
 				t.Fatalf("got %d %s", got.status, got.text())
 			}

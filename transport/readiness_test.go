@@ -65,7 +65,7 @@ func TestReadiness(t *testing.T) {
 			}
 			var last opwatch.Operation
 			got := post(t.Context(), transport.New(fake, c.opt, transport.OnProgress(func(op opwatch.Operation) { last = op })), c.url, c.body)
-			if _, unready := errors.AsType[*opwatch.NotReadyError](got.err); unready != (c.fails != "") || (got.took >= 10*time.Minute) != c.waits {
+			if errors.As(got.err, new(*opwatch.NotReadyError)) != (c.fails != "") || (got.took >= 10*time.Minute) != c.waits {
 				t.Fatalf("after %v got %s", got.took, got.text())
 			}
 			wantText(t, got.text(), c.fails)

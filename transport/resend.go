@@ -56,7 +56,7 @@ func (c *call) Poll(req *http.Request, long bool) (*http.Response, error) {
 	}
 	e := exchange{call: c, req: req, read: true, poll: true, long: long}
 	a := e.run(nil)
-	if _, ok := errors.AsType[*ratelimit.WaitError](a.err); ok {
+	if errors.As(a.err, new(*ratelimit.WaitError)) {
 		return nil, wire.ErrNoTurn
 	}
 	return a.resp, a.err

@@ -151,7 +151,7 @@ func TestAnAttemptThatMayHaveBeenAppliedIsNotHidden(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(10*time.Second, cancel)
 		got := post(ctx, transport.New(play(unavailable, rateLimited)), disksURL, diskBody)
-		if _, unsent := errors.AsType[*transport.NotSentError](got.err); unsent || !errors.Is(got.err, context.Canceled) {
+		if errors.As(got.err, new(*transport.NotSentError)) || !errors.Is(got.err, context.Canceled) {
 			t.Errorf("got %v", got.err)
 		}
 	})
@@ -173,7 +173,7 @@ func TestAWaitThatCannotFitTheDeadline(t *testing.T) {
 		defer cancel()
 		get(ctx, rt, diskURL)
 		got := get(ctx, rt, diskURL)
-		if _, unsent := errors.AsType[*transport.NotSentError](got.err); !unsent || len(base.sent) != 1 || ctx.Err() != nil {
+		if !errors.As(got.err, new(*transport.NotSentError)) || len(base.sent) != 1 || ctx.Err() != nil {
 			t.Errorf("got %v after %v", got.err, got.took)
 		}
 	})

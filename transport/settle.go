@@ -55,7 +55,8 @@ func (c *call) settleOperation(first *http.Response, op opwatch.Operation) (*htt
 		s.result.Message = err.Error()
 	}
 
-	failed, isFailure := errors.AsType[*opwatch.FailedError](err)
+	var failed *opwatch.FailedError
+	isFailure := errors.As(err, &failed)
 	switch {
 	case isFailure && !c.settings.keepFailed && c.settings.mode != resendOnly:
 		_ = first.Body.Close()
@@ -121,9 +122,11 @@ func outcomeOf(op opwatch.Operation, err error) observe.Outcome {
 // readiness test's own, shorter limit.
 func ranOutAt(err error, until time.Time) bool {
 	var cause error
-	if unknown, ok := errors.AsType[*opwatch.UnknownError](err); ok {
+	var unknown *opwatch.UnknownError
+	var unready *opwatch.NotReadyError
+	if errors.As(err, &unknown) {
 		cause = unknown.Cause
-	} else if unready, ok := errors.AsType[*opwatch.NotReadyError](err); ok {
+	} else if errors.As(err, &unready) {
 		cause = unready.Cause
 	}
 	return errors.Is(cause, context.DeadlineExceeded) && time.Until(until) < time.Second

@@ -168,7 +168,7 @@ func (s *simulation) check(t *testing.T, rt http.RoundTripper) {
 
 // judge compares what a caller was told with what happened.
 func (s *simulation) judge(c *simCall, ops []gcptest.Operation) (problem string) {
-	_, unsent := errors.AsType[*transport.NotSentError](c.got.err)
+	unsent := errors.As(c.got.err, new(*transport.NotSentError))
 	toldFailed := strings.Contains(c.got.body, "gcpsettleOperation")
 	ended := len(ops) == 1 && !ops[0].End.After(c.returned)
 	switch {

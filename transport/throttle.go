@@ -59,7 +59,7 @@ func (e *exchange) queue(r ratelimit.Request) (ratelimit.Ticket, error) {
 
 	// Under MaxDelay a call that has had no answer goes at the bound, turn or no turn.
 	if bound := e.delayBound(); e.past == nil && !bound.IsZero() && bound.Equal(r.Deadline) {
-		if _, late := errors.AsType[*ratelimit.WaitError](err); late {
+		if errors.As(err, new(*ratelimit.WaitError)) {
 			err = wire.Sleep(ctx, time.Until(bound))
 		}
 	}

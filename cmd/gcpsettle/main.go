@@ -46,7 +46,8 @@ func main() {
 	if err == nil {
 		return
 	}
-	end, ok := errors.AsType[*exit](err)
+	var end *exit
+	ok := errors.As(err, &end)
 	if !ok {
 		end = &exit{code: exitTrouble, cause: err}
 	}

@@ -85,7 +85,8 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 
 	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, calls.Calls(), operations, s.flags.strict)
 	end := &exit{code: result.ExitCode, signal: ended.Signal}
-	if interrupt, ok := errors.AsType[*exit](context.Cause(ctx)); ok && end.code == 0 {
+	var interrupt *exit
+	if errors.As(context.Cause(ctx), &interrupt) && end.code == 0 {
 		end, result.ExitCode = interrupt, interrupt.code
 	}
 	return result, end, nil

@@ -93,7 +93,8 @@ func wait(ctx context.Context, flags waitFlags, args []string, stdout io.Writer,
 
 	result := report.NewWait(outcomes)
 	end := &exit{code: result.ExitCode}
-	if interrupt, ok := errors.AsType[*exit](context.Cause(ctx)); ok {
+	var interrupt *exit
+	if errors.As(context.Cause(ctx), &interrupt) {
 		end, result.ExitCode = interrupt, interrupt.code
 	}
 	if err := printWait(stdout, flags, result); err != nil {

@@ -142,6 +142,7 @@ func (c *cluster) group() task {
 func errOf[T any](_ T, err error) error { return err }
 
 func isNotFound(err error) bool {
-	apiErr, ok := errors.AsType[*googleapi.Error](err)
+	var apiErr *googleapi.Error
+	ok := errors.As(err, &apiErr)
 	return ok && apiErr.Code == http.StatusNotFound
 }

@@ -129,7 +129,8 @@ func inspect(cloud *gcptest.Server, c *cluster) string {
 
 // brief shortens an error from Google to what was being done, the status and the code.
 func brief(err error) string {
-	apiErr, ok := errors.AsType[*googleapi.Error](err)
+	var apiErr *googleapi.Error
+	ok := errors.As(err, &apiErr)
 	if !ok || len(apiErr.Errors) == 0 {
 		return err.Error()
 	}

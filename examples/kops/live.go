@@ -49,7 +49,7 @@ func (p *program) live(ctx context.Context, project, zone string) error {
 	p.printf("Tearing down.\n")
 	downErr := p.inSpan(context.WithoutCancel(ctx), "down", c.down)
 	// A create whose outcome is unknown may appear after the teardown has looked for it.
-	if _, unknown := errors.AsType[*opwatch.UnknownError](upErr); unknown || downErr != nil {
+	if errors.As(upErr, new(*opwatch.UnknownError)) || downErr != nil {
 		return errors.Join(upErr, downErr, fmt.Errorf("resources named %s-* may be left in %s; delete them by hand", c.name, project))
 	}
 	p.printf("All that was created is deleted.\n")

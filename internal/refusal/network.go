@@ -33,11 +33,13 @@ func passing(err error) bool {
 	if errors.Is(err, context.Canceled) || lastingInText.MatchString(err.Error()) {
 		return false
 	}
-	if token, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+	var token *oauth2.RetrieveError
+	if errors.As(err, &token) {
 		return token.Response != nil &&
 			(token.Response.StatusCode >= http.StatusInternalServerError || token.Response.StatusCode == http.StatusTooManyRequests)
 	}
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+	var dns *net.DNSError
+	if errors.As(err, &dns) {
 		return !dns.IsNotFound
 	}
 	var (

@@ -126,7 +126,8 @@ func opensIn(t *testing.T, l *ratelimit.Limiter, r ratelimit.Request) time.Durat
 	t.Helper()
 	r.Deadline = time.Now().Add(time.Minute)
 	_, err := l.Acquire(t.Context(), r)
-	wait, ok := errors.AsType[*ratelimit.WaitError](err)
+	var wait *ratelimit.WaitError
+	ok := errors.As(err, &wait)
 	if !ok {
 		t.Fatalf("got %v, want a WaitError", err)
 	}

@@ -74,7 +74,7 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	gone := req.Context().Err() != nil
 	masked := !r.hold && ledger.IsMasked(req) // a hold drops the mask
-	_, unsent := errors.AsType[*transport.NotSentError](err)
+	unsent := errors.As(err, new(*transport.NotSentError))
 	switch {
 	case started != nil && gone:
 		started.Done = started.Done && (!masked || started.Err() != nil)

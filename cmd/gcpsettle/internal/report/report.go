@@ -68,9 +68,11 @@ func Of(op opwatch.Operation, err error) Operation {
 		return o
 	}
 	var lead string
-	if unknown, ok := errors.AsType[*opwatch.UnknownError](err); ok {
+	var unknown *opwatch.UnknownError
+	var unready *opwatch.NotReadyError
+	if errors.As(err, &unknown) {
 		err = unknown.Cause
-	} else if unready, ok := errors.AsType[*opwatch.NotReadyError](err); ok {
+	} else if errors.As(err, &unready) {
 		err, lead = unready.Cause, "its target is not known to be ready: "
 		if op.TargetState != "" && op.ReadyBy.IsZero() { // no wait will make it ready
 			o.Outcome, o.Errors = Failed, []Problem{{"TARGET_NOT_READY", "its target is " + op.TargetState + ": " + err.Error()}}
