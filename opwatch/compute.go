@@ -2,9 +2,8 @@ package opwatch
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -64,14 +63,6 @@ func readCompute(doc jsonscan.Object, op *Operation) bool {
 	return op.Status != ""
 }
 
-// problems decodes a list of codes and messages, as far as it has that form.
-func problems(list []byte) (found []Problem) {
-	if list != nil {
-		_ = json.Unmarshal(list, &found)
-	}
-	return found
-}
-
 // readErrorList reads error.errors. An error of any other form is a failure too.
 func readErrorList(doc jsonscan.Object, op *Operation) {
 	raw := doc.Raw("error")
@@ -83,7 +74,7 @@ func readErrorList(doc jsonscan.Object, op *Operation) {
 	if len(op.Errors) > 0 {
 		return
 	}
-	for _, m := range failure {
+	for m := range failure.All() {
 		if key := string(m.Key); key != "kind" && (key != "errors" || len(bytes.Trim(m.Value, "[] \t\r\n")) > 0 && string(m.Value) != "null") {
 			state = jsonscan.Invalid
 		}
@@ -95,28 +86,30 @@ func readErrorList(doc jsonscan.Object, op *Operation) {
 
 // readPartialResults warns of the failures that Compute reports outside "error".
 func readPartialResults(doc jsonscan.Object, op *Operation) {
-	if raw := doc.Raw("instancesBulkInsertOperationMetadata"); raw != nil {
-		var bulk struct {
-			PerLocationStatus map[string]struct{ FailedToCreateVMCount, CreatedVMCount int }
-		}
-		_ = json.Unmarshal(raw, &bulk)
-		for _, zone := range slices.Sorted(maps.Keys(bulk.PerLocationStatus)) {
-			if s := bulk.PerLocationStatus[zone]; s.FailedToCreateVMCount > 0 {
-				op.warn(partialResult, fmt.Sprintf("%s: %d VMs were created and %d were not", zone, s.CreatedVMCount, s.FailedToCreateVMCount))
-			}
+	for _, zone := range byZone(doc.Object("instancesBulkInsertOperationMetadata").Object("perLocationStatus"), "failedToCreateVmCount") {
+		if failed := zone.status.Text("failedToCreateVmCount"); failed != "0" {
+			op.warn(partialResult, fmt.Sprintf("%s: %s VMs were created and %s were not", zone.name, cmp.Or(zone.status.Text("createdVmCount"), "0"), failed))
 		}
 	}
-	if raw := doc.Raw("setCommonInstanceMetadataOperationMetadata"); raw != nil {
-		var spread struct {
-			PerLocationOperations map[string]struct{ Error *struct{ Message string } }
-		}
-		_ = json.Unmarshal(raw, &spread)
-		for _, zone := range slices.Sorted(maps.Keys(spread.PerLocationOperations)) {
-			if e := spread.PerLocationOperations[zone].Error; e != nil {
-				op.warn(partialResult, zone+": "+e.Message)
-			}
+	for _, zone := range byZone(doc.Object("setCommonInstanceMetadataOperationMetadata").Object("perLocationOperations"), "error") {
+		op.warn(partialResult, zone.name+": "+zone.status.Object("error").Text("message"))
+	}
+}
+
+type zoneStatus struct {
+	name   string
+	status jsonscan.Object
+}
+
+// byZone returns the entries of a map by zone that have the key, in order of name.
+func byZone(statuses jsonscan.Object, key string) (zones []zoneStatus) {
+	for m := range statuses.All() {
+		if status, _ := jsonscan.Scan(m.Value); status.Raw(key) != nil && len(zones) <= maxProblems {
+			zones = append(zones, zoneStatus{string(m.Key), status})
 		}
 	}
+	slices.SortFunc(zones, func(a, b zoneStatus) int { return strings.Compare(a.name, b.name) })
+	return zones
 }
 
 // partialResult is the code of a warning that part of the work was not done.
@@ -162,7 +155,7 @@ func InstanceGroupReadiness() Readiness {
 			if status.Text("isStable") != "true" {
 				return "UNSTABLE", Pending
 			}
-			if target := status.Object("versionTarget"); target != nil && target.Text("isReached") != "true" {
+			if status.Raw("versionTarget") != nil && status.Object("versionTarget").Text("isReached") != "true" {
 				return "UPDATING", Pending
 			}
 			return "STABLE", Ready

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 )
 
 // maxListed bounds the problems in an error's text. A bulk operation can have thousands.
@@ -92,19 +91,3 @@ func reword(cause error) string { return resendCues.Replace(fmt.Sprint(cause)) }
 func isCanceled(cause, target error) bool {
 	return errors.Is(target, context.Canceled) && errors.Is(cause, target)
 }
-
-// An expiredError is the cause when time runs out.
-type expiredError struct {
-	waited   time.Duration
-	lastPoll error // if it failed
-}
-
-func (e *expiredError) Error() string {
-	text := fmt.Sprintf("time ran out after %v", e.waited.Round(100*time.Millisecond))
-	if e.lastPoll != nil {
-		text += "; last poll: " + e.lastPoll.Error()
-	}
-	return text
-}
-
-func (e *expiredError) Is(target error) bool { return target == context.DeadlineExceeded }

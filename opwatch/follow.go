@@ -19,21 +19,21 @@ var errNoOperation = errors.New("the link does not lead to an operation")
 
 // awaitEnd polls until the operation is done, or returns why it cannot.
 func (f *follower) awaitEnd(ctx context.Context) error {
-	ctx, cancel := context.WithDeadline(ctx, f.limit)
+	ctx, cancel := context.WithDeadline(ctx, f.limit.At)
 	defer cancel()
 
-	if _, long := f.longPoll(); !long && !f.resumed {
+	if _, long := f.longPoll(); !long && !f.op.resumed {
 		if err := f.pause(ctx, f.start); err != nil {
 			return err
 		}
 	}
-	longFailures, tryLong := 0, !f.resumed
+	longFailures, tryLong := 0, !f.op.resumed
 	for ctx.Err() == nil {
 		q, long := f.longPoll()
 		if !long || !tryLong || longFailures >= maxLongPollFailures {
 			q = f.get()
 		}
-		sent, first := time.Now(), f.resumed
+		sent, first := time.Now(), f.op.resumed
 		failure := f.refresh(ctx, q)
 		switch {
 		case f.op.Done:
@@ -87,7 +87,7 @@ func (f *follower) longPoll() (query, bool) {
 // isValidationOnly reports whether the operation is the unpollable answer that
 // older APIs give to a dry run. Nothing is changing, so there is nothing to await.
 func (f *follower) isValidationOnly(failure *pollError) bool {
-	return (failure.status == http.StatusNotFound || failure.status == http.StatusBadRequest) && f.op.origin.isDryRun()
+	return (failure.status == http.StatusNotFound || failure.status == http.StatusBadRequest) && f.op.origin.call.DryRun()
 }
 
 // refresh polls once and takes in what the answer says.
@@ -106,7 +106,7 @@ func (f *follower) refresh(ctx context.Context, q query) *pollError {
 		d = found.dialect
 	}
 	next := Operation{Body: got.body}
-	if !d.read(got.doc, &next) || !isSame(&op, &next, got.doc) {
+	if !d.read(got.members, &next) || !isSame(&op, &next, got.members) {
 		return &pollError{err: errors.New("the answer is not this operation"), lasting: true}
 	}
 	if next.Done && !json.Valid(got.body) {
@@ -115,7 +115,8 @@ func (f *follower) refresh(ctx context.Context, q query) *pollError {
 	next.dialect, next.origin, next.address = d, op.origin, op.address
 	next.Service, next.Project, next.Location = op.Service, op.Project, op.Location
 	next.Name, next.Type, next.Target = cmp.Or(next.Name, op.Name), cmp.Or(next.Type, op.Type), cmp.Or(op.Target, next.Target)
-	next.clean(op.origin.call, got.sent)
+	next.sent = &got.sent
+	next.clean()
 	f.report(next)
 	return nil
 }

@@ -2,14 +2,14 @@ package opwatch
 
 import (
 	"cmp"
-	"encoding/json"
-	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
-	"github.com/gcpsettle/gcpsettle/internal/wire"
 )
 
 var gke = &dialect{
@@ -63,20 +63,26 @@ func readGKE(doc jsonscan.Object, op *Operation) bool {
 	}
 	readStatus(doc.Raw("error"), op)
 	// A failure may show in nothing but these older fields.
-	if message := doc.Text("statusMessage"); message != "" {
+	if message := doc.Text("statusMessage"); message != "" && (len(op.Errors) == 0 || op.Errors[0].Message != message) {
 		op.fail("", message)
 	}
+	seen := map[Problem]bool{}
 	for _, key := range []string{"clusterConditions", "nodepoolConditions"} {
-		var conditions []json.RawMessage
-		_ = json.Unmarshal(doc.Raw(key), &conditions)
-		for _, raw := range conditions {
-			readCondition(raw, op)
+		for raw := range jsonscan.Elements(doc.Raw(key)) {
+			if len(op.Errors) <= maxProblems {
+				readCondition(raw, op, seen)
+			}
 		}
 	}
 	return true
 }
 
-func readCondition(raw []byte, op *Operation) {
+// maxMerged is how many distinct conditions are searched for in the errors before
+// them. Each search takes time in proportion to the whole operation.
+const maxMerged = 16
+
+// readCondition takes in a condition, unless it is among the failures already seen.
+func readCondition(raw []byte, op *Operation, seen map[Problem]bool) {
 	condition, _ := jsonscan.Scan(raw)
 	message, canonical := condition.Text("message"), enum(condition.Text("canonicalCode"), grpcNames)
 	code := condition.Text("code")
@@ -88,34 +94,43 @@ func readCondition(raw []byte, op *Operation) {
 		op.warn(strings.TrimPrefix(code, "OK"), message)
 		return
 	}
-	for i, p := range op.Errors {
-		// A condition usually repeats the error, and may have a sharper code.
-		if strings.Contains(p.Message, message) {
-			if p.Code == "" {
-				op.Errors[i].Code = code
-			} else if code != "" && code != p.Code {
-				op.fail(code, "")
-			}
-			return
-		}
+	if seen[Problem{code, message}] {
+		return
 	}
-	op.fail(code, message)
+	seen[Problem{code, message}] = true
+	repeated := -1
+	if len(seen) <= maxMerged {
+		repeated = slices.IndexFunc(op.Errors, func(p Problem) bool { return strings.Contains(p.Message, message) })
+	}
+	// A condition usually repeats the error, and may have a sharper code.
+	switch {
+	case repeated < 0:
+		op.fail(code, message)
+	case op.Errors[repeated].Code == "":
+		op.Errors[repeated].Code = code
+	case code != "" && code != op.Errors[repeated].Code && !slices.Contains(op.Errors, Problem{Code: code}):
+		op.fail(code, "")
+	}
 }
 
+// maxMetrics bounds the progress metrics that are read. GKE sends a handful.
+const maxMetrics = 100
+
 // gkeProgress reads a pair of metrics such as NODES_DONE and NODES_TOTAL.
-func gkeProgress(raw []byte) int {
-	var metrics []struct {
-		Name     string
-		IntValue json.Number
+func gkeProgress(metrics []byte) int {
+	var names []string
+	values := map[string]int64{}
+	for raw := range jsonscan.Elements(metrics) {
+		metric, _ := jsonscan.Scan(raw)
+		name := metric.Text("name")
+		values[name], _ = strconv.ParseInt(metric.Text("intValue"), 10, 64)
+		if names = append(names, name); len(names) == maxMetrics {
+			break
+		}
 	}
-	_ = json.Unmarshal(raw, &metrics)
-	values := make(map[string]float64, len(metrics))
-	for _, m := range metrics {
-		values[m.Name], _ = m.IntValue.Float64()
-	}
-	for _, m := range metrics {
-		if name, ok := strings.CutSuffix(m.Name, "_TOTAL"); ok && values[m.Name] > 0 {
-			return int(min(100*max(values[name], values[name+"_DONE"], 0)/values[m.Name], 100))
+	for _, total := range names {
+		if name, ok := strings.CutSuffix(total, "_TOTAL"); ok && values[total] > 0 {
+			return int(min(100*float64(max(values[name], values[name+"_DONE"], 0))/float64(values[total]), 100))
 		}
 	}
 	return 0
@@ -123,12 +138,12 @@ func gkeProgress(raw []byte) int {
 
 // createdByGKE returns the target, taking that of a create from the call if the
 // operation has no link to the new cluster or pool itself.
-func createdByGKE(op *Operation, call *http.Request) string {
+func createdByGKE(op *Operation, call *apicall.Description) string {
 	key := map[string]string{"CREATE_CLUSTER": "cluster", "CREATE_NODE_POOL": "nodePool"}[op.Type]
 	if key == "" || strings.HasSuffix(op.Target, "/"+key+"s/"+lastSegment(op.Target)) {
 		return op.Target
 	}
-	if name := wire.RequestObject(call).Object(key).Text("name"); name != "" && lastSegment(call.URL.Path) == key+"s" {
+	if name := call.Body().Object(key).Text("name"); name != "" && lastSegment(call.URL.Path) == key+"s" {
 		return strings.TrimPrefix(call.URL.Path, callPrefix(call.URL, "projects")+"/") + "/" + name
 	}
 	return op.Target

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 	"github.com/gcpsettle/gcpsettle/internal/routes"
@@ -44,7 +45,12 @@ var vertexPrediction = &dialect{
 var longrunningKeys = []string{"name", "metadata", "done", "error", "response"}
 
 func hasOnly(doc jsonscan.Object, keys []string) bool {
-	return !slices.ContainsFunc(doc, func(m jsonscan.Member) bool { return !slices.Contains(keys, string(m.Key)) })
+	for m := range doc.All() {
+		if !slices.Contains(keys, string(m.Key)) {
+			return false
+		}
+	}
+	return true
 }
 
 // isWellTyped rules out a user's own data with the same keys.
@@ -60,9 +66,9 @@ func isMarked(doc jsonscan.Object) bool {
 
 // isMaskedName reports whether a field mask has left only a name, in which
 // "operations" is the ID of some parent.
-func isMaskedName(doc jsonscan.Object, call *http.Request) bool {
+func isMaskedName(doc jsonscan.Object, call *apicall.Description) bool {
 	name := doc.Text("name")
-	return len(doc) == 1 && strings.Contains(call.URL.RawQuery, "fields=") &&
+	return doc.Len() == 1 && call.Masked() &&
 		!strings.HasPrefix(name, "operations/") && !strings.HasSuffix(name, "/operations/"+lastSegment(name))
 }
 
@@ -91,11 +97,9 @@ func readLongrunning(doc jsonscan.Object, op *Operation) bool {
 // readMetadataWarnings reads the keys that several APIs use for warnings and partial failures.
 func readMetadataWarnings(metadata jsonscan.Object, op *Operation) {
 	for _, key := range []string{"warnings", "warning"} {
-		var warnings []string
-		_ = json.Unmarshal(metadata.Raw(key), &warnings)
-		for _, w := range warnings {
-			if w != "" {
-				op.warn("", w)
+		for raw := range jsonscan.Elements(metadata.Raw(key)) {
+			if warning := jsonscan.Text(raw); warning != "" {
+				op.warn("", warning)
 			}
 		}
 	}

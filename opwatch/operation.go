@@ -1,8 +1,6 @@
 package opwatch
 
 import (
-	"net/http"
-	"regexp"
 	"strings"
 	"time"
 
@@ -39,7 +37,8 @@ type Operation struct {
 	// ReadyBy is set while the target is not yet ready, and says when that wait ends.
 	ReadyBy time.Time
 
-	// Errors holds the reasons that a finished operation failed.
+	// Errors holds the reasons that a finished operation failed. Like Warnings,
+	// it lists the first 10,000, and then one entry says that there are more.
 	Errors []Problem
 	// Warnings holds warnings and partial results, which are no failure.
 	Warnings []Problem
@@ -50,25 +49,10 @@ type Operation struct {
 	dialect    *dialect
 	origin     *origin
 	address    address
-	sent       *http.Request // the one that Body answers, with any credentials that were added below
-	httpStatus int           // what the operation says its failure amounts to
-	lost       error         // why it cannot be followed
-}
-
-// A Problem is an error or a warning in an operation.
-type Problem struct {
-	// Code is Google's, such as "ZONE_RESOURCE_POOL_EXHAUSTED". It may be empty.
-	Code string
-	// Message is Google's, on one line, without any server stack trace.
-	Message string
-}
-
-// String returns "CODE: message".
-func (p Problem) String() string {
-	if p.Code == "" || p.Message == "" {
-		return p.Code + p.Message
-	}
-	return p.Code + ": " + p.Message
+	sent       *redact.Request // the one that Body answers, with any credentials that were added below
+	httpStatus int             // what the operation says its failure amounts to
+	resumed    bool            // it comes from a token or a link, and no poll has answered yet
+	lost       error           // why it cannot be followed
 }
 
 // Err returns a [*FailedError] if the operation has ended in failure, and otherwise nil.
@@ -91,49 +75,26 @@ func (op Operation) String() string {
 	return tidy(text)
 }
 
-// fail records a reason for failure, unless it repeats one.
-func (op *Operation) fail(code, message string) {
-	for _, p := range op.Errors {
-		if p.Message == message && (p.Code == code || message != "" && code == "") {
-			return
-		}
+// redact masks the credentials of the operation's call and of its last poll.
+func (op *Operation) redact(text string) string {
+	var requests []redact.Request
+	if op.origin != nil {
+		requests = append(requests, op.origin.call.Credentials())
 	}
-	op.Errors = append(op.Errors, Problem{code, message})
-}
-
-func (op *Operation) warn(code, message string) {
-	op.Warnings = append(op.Warnings, Problem{code, message})
+	if op.sent != nil {
+		requests = append(requests, *op.sent)
+	}
+	return redact.Text(text, requests...)
 }
 
 // clean makes the server's texts fit for a log line.
-func (op *Operation) clean(call, sent *http.Request) {
-	op.sent = sent
+func (op *Operation) clean() {
 	if op.Detail != "" {
-		op.Detail = tidy(redact.Text(op.Detail, call, sent))
+		op.Detail = tidy(op.redact(op.Detail))
 	}
 	for _, problems := range [][]Problem{op.Errors, op.Warnings} {
 		for i, p := range problems {
-			problems[i] = Problem{tidy(redact.Text(p.Code, call, sent)), tidy(redact.Text(p.Message, call, sent))}
+			problems[i] = Problem{tidy(op.redact(p.Code)), tidy(op.redact(p.Message))}
 		}
 	}
-}
-
-const maxText = 1000
-
-// serverNoise matches a Go stack trace with its frames, the frames of a Java
-// one, and the markup that Resource Manager leaves in its messages.
-var serverNoise = regexp.MustCompile(
-	`(?m)goroutine \d+ \[.*(\n([ \t]+\S+( \+?0x\w+)?|\S+\(.*\)|created by .*|\S*)$)*|^\S+\(.*\)\n\s+\S+\.go:\d+.*|\n\s+at [\w.$/<>]+\(.*|<eye3 [^>]*>`)
-
-// tidy puts a server's text on one short line.
-func tidy(text string) string {
-	if strings.ContainsAny(text, "[<\n") {
-		text = serverNoise.ReplaceAllString(text, " ")
-	}
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' || 0x7f <= r && r <= 0x9f }), " ")
-	if len(text) > maxText {
-		// The root cause of a long message tends to come last.
-		text = strings.ToValidUTF8(text[:maxText*2/3]+" … "+text[len(text)-maxText/3:], "")
-	}
-	return text
 }

@@ -1,16 +1,15 @@
 package opwatch
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/routes"
-	"github.com/gcpsettle/gcpsettle/internal/wire"
 )
 
 // A poll carries the call's identity, and nothing else of it: a field mask could
@@ -32,12 +31,12 @@ var (
 
 // An origin is the call that started an operation. Every poll goes to its host.
 type origin struct {
-	call    *http.Request
+	call    apicall.Description
 	deletes bool
 }
 
-func originOf(call *http.Request) *origin {
-	return &origin{call: call, deletes: routes.Method(call) == http.MethodDelete}
+func originOf(call *apicall.Description) *origin {
+	return &origin{call: *call, deletes: call.Verb == http.MethodDelete}
 }
 
 // A query is one way to ask after an operation or its target.
@@ -47,25 +46,28 @@ type query struct {
 	ofTarget                   bool // the caller never sees the answer
 }
 
-func (o *origin) request(ctx context.Context, q query) *http.Request {
+// describe returns the poll that asks q.
+func (o *origin) describe(q query) *apicall.Description {
 	params := apiurl.Filter(o.call.URL.RawQuery, func(name string) bool {
 		return slices.Contains(identityParams, name) || !q.ofTarget && slices.Contains(formatParams, name)
 	})
 	from := o.call.URL
-	req := &http.Request{
-		Method: q.method,
-		URL:    &url.URL{Scheme: from.Scheme, User: from.User, Host: from.Host, Path: q.path, RawQuery: apiurl.Join(params, q.params)},
-		Host:   o.call.Host,
-		Proto:  "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: o.headers(pollHeaders),
+	poll := &apicall.Description{
+		Request: apicall.Request{
+			Verb:   q.method,
+			URL:    &url.URL{Scheme: from.Scheme, User: from.User, Host: from.Host, Path: q.path, RawQuery: apiurl.Join(params, q.params)},
+			Host:   o.call.Host,
+			Header: o.headers(pollHeaders),
+		},
+		Service: o.call.Service,
+		Route:   routes.Route{Read: true, LongPoll: q.long, Pass: true},
 	}
+	poll.Project, poll.Location = apiurl.Scope(q.path)
 	if q.body != "" {
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(q.body)), nil }
-		req.Body, _ = req.GetBody()
-		req.ContentLength = int64(len(q.body))
-		req.Header.Set("Content-Type", "application/json")
+		poll.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(q.body)), nil }
+		poll.Header["Content-Type"] = []string{"application/json"}
 	}
-	return req.WithContext(ctx)
+	return poll
 }
 
 // headers copies the named headers, however the caller spelt them.
@@ -77,15 +79,4 @@ func (o *origin) headers(names []string) http.Header {
 		}
 	}
 	return header
-}
-
-// isDryRun reports whether the call only asked for validation.
-func (o *origin) isDryRun() bool {
-	body := wire.RequestObject(o.call)
-	for _, name := range []string{"validateOnly", "validate_only", "dryRun", "dry_run"} {
-		if value, _ := apiurl.Param(o.call.URL.RawQuery, name); value == "true" || body.Text(name) == "true" {
-			return true
-		}
-	}
-	return false
 }

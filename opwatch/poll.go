@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
-	"github.com/gcpsettle/gcpsettle/internal/wire"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
 
 // How long polls may keep failing in a way that time rarely cures. A new
@@ -27,10 +29,10 @@ const (
 // A follower is the state of one wait.
 type follower struct {
 	watcher *Watcher
+	poller  apicall.Poller
 	op      Operation
 	start   time.Time
-	limit   time.Time
-	resumed bool // and nothing has been heard of the operation yet
+	limit   timelimit.Limit
 
 	failure      *pollError // of the last poll
 	failingSince time.Time  // the first of the present run of like, lasting failures
@@ -44,59 +46,45 @@ type pollError struct {
 	hint    time.Duration
 }
 
-// An answer is a whole JSON object from a poll.
-type answer struct {
-	doc  jsonscan.Object
-	body []byte
-	sent *http.Request // with the credentials that were added below
+// A document is a whole JSON object from a poll.
+type document struct {
+	members jsonscan.Object
+	body    []byte
+	sent    redact.Request // the poll, with the credentials that were added below
 }
 
-func (f *follower) ask(ctx context.Context, q query) (answer, *pollError) {
+// ask polls once.
+func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 	if !q.ofTarget {
 		q.params = apiurl.Join(f.op.address.params, q.params)
 	}
-	req := f.op.origin.request(ctx, q)
-	resp, err := f.send(req, q.long) //nolint:bodyclose // A poll's body is closed already.
-	if err != nil {
-		return answer{}, &pollError{err: redact.Error(err, req), lasting: refusal.OfError(err).Kind == refusal.Final}
+	poll := f.op.origin.describe(q)
+	answer := f.poller.Poll(ctx, poll)
+	lasting := answer.Verdict.Kind == refusal.Final
+	if answer.Err != nil {
+		return document{}, &pollError{err: redact.Error(answer.Err, poll.Credentials()), lasting: lasting}
 	}
-	if resp.StatusCode/100 != 2 {
-		verdict := refusal.Of(resp)
-		return answer{}, &pollError{
-			err:     fmt.Errorf("HTTP %d: %s", resp.StatusCode, tidy(redact.Text(refusal.Message(resp), req, resp.Request))),
-			status:  resp.StatusCode,
-			lasting: verdict.Kind == refusal.Final,
-			hint:    verdict.Hint,
-		}
+	if !answer.OK() {
+		err := fmt.Errorf("HTTP %d: %s", answer.Status, tidy(answer.Message(poll)))
+		return document{}, &pollError{err: err, status: answer.Status, lasting: lasting, hint: answer.Verdict.Hint}
 	}
-	body := wire.Capture(resp)
+	body, sent := answer.Response.Peek(), answer.Response.Sent()
 	doc, state := jsonscan.Scan(body.Bytes())
-	if state == jsonscan.Complete && len(body.Bytes()) <= wire.MaxDocument {
-		return answer{doc, body.Bytes(), resp.Request}, nil
+	if state == jsonscan.Complete && len(body.Bytes()) <= readahead.MaxDocument {
+		return document{doc, body.Bytes(), sent}, nil
 	}
-	cut := body.Cut() != nil || state == jsonscan.Partial && body.Whole() && len(doc) > 0
-	return answer{}, &pollError{err: redact.Error(whyLost(body, jsonscan.Invalid), req, resp.Request), lasting: !cut}
-}
-
-func (f *follower) send(req *http.Request, long bool) (*http.Response, error) {
-	transport := f.watcher.Transport
-	if transport == nil {
-		transport = http.DefaultTransport
-	}
-	if poller, ok := transport.(wire.Poller); ok {
-		return poller.Poll(req, long)
-	}
-	return wire.Poll(transport, req, long)
+	cut := body.Cut() != nil || state == jsonscan.Partial && body.Whole() && doc.Len() > 0
+	return document{}, &pollError{err: redact.Error(whyLost(body, jsonscan.Invalid), poll.Credentials(), sent), lasting: !cut}
 }
 
 // note records how a poll went. It returns an error once polls have failed for
 // too long in a way that time does not cure.
 func (f *follower) note(ctx context.Context, failure *pollError) error {
 	if failure == nil {
-		f.failure, f.failingSince, f.resumed = nil, time.Time{}, false
+		f.failure, f.failingSince, f.op.resumed = nil, time.Time{}, false
 		return nil
 	}
-	if ctx.Err() != nil || f.failure != nil && errors.Is(failure.err, wire.ErrNoTurn) {
+	if ctx.Err() != nil || f.failure != nil && errors.Is(failure.err, apicall.ErrNoTurn) {
 		return nil // the poll ended on this side, so Google's last word stands
 	}
 	if f.failure != nil && (f.failure.status != failure.status || !f.failure.lasting) {
@@ -110,7 +98,7 @@ func (f *follower) note(ctx context.Context, failure *pollError) error {
 		f.failingSince = time.Now()
 	}
 	allowed := grace
-	if f.resumed {
+	if f.op.resumed {
 		allowed = resumedGrace
 	} else if failure.status == http.StatusNotFound {
 		allowed = notFoundGrace
@@ -137,7 +125,7 @@ func (f *follower) pause(ctx context.Context, sent time.Time) error {
 	if due.After(last) && sent.Before(last.Add(-100*time.Millisecond)) && (f.failure == nil || f.failure.hint == 0) {
 		due = last
 	}
-	if wire.Sleep(ctx, due.Sub(now)) != nil {
+	if timelimit.Sleep(ctx, due.Sub(now)) != nil {
 		return f.stopped(ctx)
 	}
 	return nil
@@ -148,9 +136,9 @@ func (f *follower) stopped(ctx context.Context) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return context.Canceled
 	}
-	expired := &expiredError{waited: time.Since(f.start)}
+	expired := &timelimit.ExpiredError{Kind: f.limit.Kind, Waited: time.Since(f.start)}
 	if f.failure != nil {
-		expired.lastPoll = f.failure.err
+		expired.LastPoll = f.failure.err
 	}
 	return expired
 }

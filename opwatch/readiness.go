@@ -11,6 +11,7 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
 
 // A Readiness is a test of an operation's target, made after the operation has
@@ -52,7 +53,7 @@ func (f *follower) readiness() (Readiness, bool) {
 	for _, list := range lists {
 		for _, r := range list {
 			if r.Applies != nil && r.Check != nil && r.Applies(op) {
-				return r, !op.origin.isDryRun()
+				return r, !op.origin.call.DryRun()
 			}
 		}
 	}
@@ -70,7 +71,8 @@ func (f *follower) awaitReady(ctx context.Context) error {
 		return nil
 	}
 	f.start = time.Now()
-	ctx, cancel := context.WithTimeout(ctx, min(cmp.Or(test.Timeout, 30*time.Minute), f.limit.Sub(f.start)))
+	f.limit = f.limit.Or(timelimit.In(cmp.Or(test.Timeout, 30*time.Minute), timelimit.Readiness))
+	ctx, cancel := context.WithDeadline(ctx, f.limit.At)
 	defer cancel()
 
 	q := query{method: http.MethodGet, path: f.op.address.prefix + "/" + f.op.Target, ofTarget: true}
@@ -95,7 +97,7 @@ func (f *follower) awaitReady(ctx context.Context) error {
 	return f.stopped(ctx)
 }
 
-func (f *follower) judge(ctx context.Context, test Readiness, got answer) (settled bool, err error) {
+func (f *follower) judge(ctx context.Context, test Readiness, got document) (settled bool, err error) {
 	state, health := test.Check(got.body)
 	next := f.op
 	next.TargetState, next.ReadyBy = tidy(state), time.Time{}
@@ -106,7 +108,7 @@ func (f *follower) judge(ctx context.Context, test Readiness, got answer) (settl
 	if health == Pending {
 		return false, nil
 	}
-	reason := tidy(redact.Text(got.doc.Text("statusMessage"), f.op.origin.call, got.sent))
+	reason := tidy(redact.Text(got.members.Text("statusMessage"), f.op.origin.call.Credentials(), got.sent))
 	switch health {
 	case Ready:
 	case Degraded:

@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/internal/routes"
-	"github.com/gcpsettle/gcpsettle/internal/wire"
 )
 
 // How far a body is read while it shows no sign of being an operation.
@@ -36,33 +38,39 @@ var operationKeys = strings.Fields(`name metadata done error response kind id st
 // If the answer is an operation that is cut, malformed, too large or unnamed,
 // Recognize reports true, and [Watcher.Wait] returns an [*UnknownError].
 func (w *Watcher) Recognize(req *http.Request, resp *http.Response) (Operation, bool) {
-	if resp.StatusCode/100 != 2 {
-		return Operation{}, false
-	}
-	route := routes.Of(req)
-	if route.Pass || route.Workload && !w.Workloads || !w.mayStart(req, resp, route) {
-		return Operation{}, false
-	}
-	body := wire.Capture(resp)
-	if !route.Starts && len(w.Dialects) == 0 && isPlainlyNone(body) {
-		return Operation{}, false
-	}
-	return w.recognize(req, resp, body, route)
+	call := rest.Describe(req)
+	return w.RecognizeAnswer(&call, rest.AnswerOf(resp))
 }
 
-// isPlainlyNone rules out most answers without parsing them: every built-in
-// dialect's document has the word "operation" or the key "done" in it.
-func isPlainlyNone(body *wire.Body) bool {
+// RecognizeAnswer is Recognize for package transport, which has described the
+// call already. Other programs cannot make its arguments: use [Watcher.Recognize].
+func (w *Watcher) RecognizeAnswer(call *apicall.Description, answer apicall.Answer) (Operation, bool) {
+	if !answer.OK() || !w.mayStart(call, answer.Response) {
+		return Operation{}, false
+	}
+	body := answer.Response.Peek()
+	if !call.Route.Starts && len(w.Dialects) == 0 && isPlainlyNone(body) {
+		return Operation{}, false
+	}
+	return w.recognize(call, body, answer.Response.Sent())
+}
+
+// operationSigns are the words of which every built-in dialect's document has one.
+var operationSigns = [][]byte{[]byte("operation"), []byte("Operation"), []byte(`"done"`)}
+
+// isPlainlyNone rules out most answers without parsing them.
+func isPlainlyNone(body *readahead.Body) bool {
 	if len(body.Bytes()) == 0 {
 		body.More()
 	}
 	data := body.Bytes()
-	return !bytes.Contains(data, []byte("peration")) && !bytes.Contains(data, []byte(`done"`)) && jsonscan.Ends(data)
+	return !slices.ContainsFunc(operationSigns, func(sign []byte) bool { return bytes.Contains(data, sign) }) && jsonscan.Ends(data)
 }
 
-func (w *Watcher) recognize(req *http.Request, resp *http.Response, body *wire.Body, route routes.Route) (Operation, bool) {
+func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sent redact.Request) (Operation, bool) {
+	route := call.Route
 	doc, state := w.lookAt(body, route)
-	if state == jsonscan.Partial && body.End() == nil && len(body.Bytes()) <= wire.MaxDocument {
+	if state == jsonscan.Partial && body.End() == nil && len(body.Bytes()) <= readahead.MaxDocument {
 		return Operation{}, false
 	}
 
@@ -70,23 +78,23 @@ func (w *Watcher) recognize(req *http.Request, resp *http.Response, body *wire.B
 	d := w.dialectOf(doc, route)
 	if state == jsonscan.Complete && w.readCustom(&op) {
 		d = op.dialect
-	} else if d == nil && (!route.Starts || body.Cut() == nil && (state != jsonscan.Partial || len(doc) == 0)) {
+	} else if d == nil && (!route.Starts || body.Cut() == nil && (state != jsonscan.Partial || doc.Len() == 0)) {
 		return Operation{}, false
 	}
-	if d == longrunning && !route.Starts && isMaskedName(doc, req) {
+	if d == longrunning && !route.Starts && isMaskedName(doc, call) {
 		return Operation{}, false
 	}
-	if d == longrunning && strings.HasSuffix(req.URL.Path, ":predictLongRunning") && strings.Contains(doc.Text("name"), "/operations/") {
+	if d == longrunning && strings.HasSuffix(call.URL.Path, ":predictLongRunning") && strings.Contains(doc.Text("name"), "/operations/") {
 		d = vertexPrediction
 	}
 	if op.dialect == nil && d != nil {
 		d.read(doc, &op)
 	}
 	if d == gke {
-		op.Target = createdByGKE(&op, req)
+		op.Target = createdByGKE(&op, call)
 	}
-	op.dialect, op.origin = d, originOf(req)
-	op.Service, _ = apiurl.Service(req.URL)
+	op.dialect, op.origin = d, originOf(call)
+	op.Service, op.sent = call.Service, &sent
 	// A scan does not check inside values, where an error could hide.
 	if op.Done && state == jsonscan.Complete && !json.Valid(op.Body) {
 		state = jsonscan.Invalid
@@ -95,31 +103,30 @@ func (w *Watcher) recognize(req *http.Request, resp *http.Response, body *wire.B
 		op.Done, op.Errors = false, nil // the rest might have said otherwise
 	}
 	if d != nil {
-		op.address = d.locate(doc, &op, req.URL)
+		op.address = d.locate(doc, &op, call.URL)
 	}
 	if op.address.path == "" && !op.Done {
-		op.lost = redact.Error(whyLost(body, state), req, resp.Request)
+		op.lost = redact.Error(whyLost(body, state), call.Credentials(), sent)
 	}
-	op.place()
-	op.clean(req, resp.Request)
+	op.fillScope()
+	op.clean()
 	return op, true
 }
 
 // mayStart rules out an answer that is known to be no operation, before any of
 // its body is waited for.
-func (w *Watcher) mayStart(req *http.Request, resp *http.Response, route routes.Route) bool {
-	if resp.Body == nil || resp.Body == http.NoBody || resp.Header.Get("X-Http-Status-Code-Override") == "308" {
+func (w *Watcher) mayStart(call *apicall.Description, resp apicall.Response) bool {
+	route := call.Route
+	switch {
+	case route.Pass, route.Workload && !w.Workloads, !resp.MayBeDocument():
 		return false
-	}
-	if route.Starts {
+	case route.Starts:
 		return true
-	}
-	mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-	if mediaType = strings.TrimSpace(mediaType); mediaType != "" && !strings.EqualFold(mediaType, "application/json") && mediaType != "text/plain" {
+	case !resp.MayBeJSON():
 		return false
 	}
 	// Every method that streams has a custom verb.
-	_, verb, custom := strings.Cut(lastSegment(req.URL.Path), ":")
+	_, verb, custom := strings.Cut(lastSegment(call.URL.Path), ":")
 	if custom && route.Listed && len(w.Dialects) == 0 {
 		return false
 	}
@@ -127,23 +134,44 @@ func (w *Watcher) mayStart(req *http.Request, resp *http.Response, route routes.
 }
 
 // lookAt reads until the first object ends, or until it cannot be an operation.
-func (w *Watcher) lookAt(body *wire.Body, route routes.Route) (jsonscan.Object, jsonscan.State) {
+func (w *Watcher) lookAt(body *readahead.Body, route routes.Route) (jsonscan.Object, jsonscan.State) {
 	custom := slices.ContainsFunc(w.Dialects, func(d Dialect) bool { return d.builtin == nil })
+	var progress jsonscan.Progress
 	for {
 		doc, state := jsonscan.Scan(body.Bytes())
 		size := len(body.Bytes())
-		if state != jsonscan.Partial || body.End() != nil || size > wire.MaxDocument {
+		if state != jsonscan.Partial || body.End() != nil || size > readahead.MaxDocument {
 			return doc, state
 		}
 		likely := w.dialectOf(doc, route) != nil || route.Starts && hasOnly(doc, operationKeys)
 		possible := route.Starts || len(w.Dialects) > 0 || hasOnly(doc, operationKeys) || doc.Raw("operationType") != nil
-		switch {
-		case size <= look && (likely || possible):
-			body.More()
-		case likely, size <= longLook && (custom || route.Starts || hasOnly(doc, longrunningKeys)):
-			body.Fill(min(2*size, wire.MaxDocument)) // doubling keeps the rescans linear
-		default:
+		if !likely && (size > look || !possible) && (size > longLook || !custom && !route.Starts && !hasOnly(doc, longrunningKeys)) {
 			return doc, state
+		}
+		readOn(body, &progress)
+	}
+}
+
+// closeTokens is for how many top-level tokens each new one is looked at. They
+// are enough for every key that can come before the one that shows an operation.
+const closeTokens = 512
+
+// readOn reads until another look at the body is due: when the object is over,
+// at first after each top-level token, and whenever the body has doubled. All
+// the looks together then take linear time, in whatever pieces it arrives.
+func readOn(body *readahead.Body, progress *jsonscan.Progress) {
+	doubled := min(2*len(body.Bytes()), readahead.MaxDocument)
+	if len(body.Bytes()) <= look {
+		doubled = min(doubled, look)
+	}
+	for tokens := progress.Tokens(); ; {
+		body.More()
+		if body.End() != nil || len(body.Bytes()) > doubled {
+			return
+		}
+		progress.Advance(body.Bytes())
+		if progress.Over() || progress.Tokens() > tokens && tokens < closeTokens && len(body.Bytes()) <= look {
+			return
 		}
 	}
 }
@@ -184,7 +212,7 @@ func (w *Watcher) readCustom(op *Operation) bool {
 			continue
 		}
 		parsed := Operation{Body: op.Body}
-		if d := custom.internal(); d.read(nil, &parsed) {
+		if d := custom.internal(); d.read(jsonscan.Object{}, &parsed) {
 			*op, op.dialect = parsed, d
 			return true
 		}
@@ -192,13 +220,13 @@ func (w *Watcher) readCustom(op *Operation) bool {
 	return false
 }
 
-func whyLost(body *wire.Body, state jsonscan.State) error {
+func whyLost(body *readahead.Body, state jsonscan.State) error {
 	switch {
 	case state == jsonscan.Complete:
 		return errors.New("the answer has no usable operation name")
 	case body.Cut() != nil:
 		return fmt.Errorf("the answer broke off: %w", body.Cut())
-	case len(body.Bytes()) > wire.MaxDocument:
+	case len(body.Bytes()) > readahead.MaxDocument:
 		return errTooLarge
 	}
 	return errMalformed
@@ -209,11 +237,11 @@ var (
 	errTooLarge  = errors.New("the answer is over 32 MiB")
 )
 
-// place fills in the project and location from the operation's address, or from the call.
-func (op *Operation) place() {
+// fillScope fills in the project and location from the operation's address, or from the call.
+func (op *Operation) fillScope() {
 	project, location := apiurl.Scope(op.address.path)
-	callProject, callLocation := apiurl.Scope(op.origin.call.URL.Path)
-	op.Project, op.Location = cmp.Or(op.Project, callProject, project), cmp.Or(op.Location, location, callLocation)
+	call := &op.origin.call
+	op.Project, op.Location = cmp.Or(op.Project, call.Project, project), cmp.Or(op.Location, location, call.Location)
 }
 
 // Parse reads an operation of a built-in dialect from a whole JSON document, such
@@ -228,7 +256,7 @@ func parseAny(body []byte, candidates []*dialect) (Operation, bool) {
 	for _, d := range candidates {
 		op := Operation{Body: body, dialect: d}
 		if state == jsonscan.Complete && d.matches(doc) && d.read(doc, &op) && json.Valid(body) {
-			op.clean(nil, nil)
+			op.clean()
 			return op, true
 		}
 	}

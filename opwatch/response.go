@@ -12,8 +12,6 @@ import (
 	"strings"
 
 	"google.golang.org/api/googleapi"
-
-	"github.com/gcpsettle/gcpsettle/internal/redact"
 )
 
 // errorResponse is Google's error format, with the operation beside it.
@@ -65,7 +63,7 @@ func (e *FailedError) Response() *http.Response {
 	}
 	doc.Error.Message = e.Error()
 	if op.origin != nil {
-		op.Body = []byte(redact.Text(string(op.Body), op.origin.call, op.sent))
+		op.Body = []byte(op.redact(string(op.Body)))
 	}
 	for _, p := range op.Errors[:min(len(op.Errors), maxListed)] {
 		item := errorItem{Domain: "global", Reason: p.Code, Message: p.Message}
@@ -136,7 +134,7 @@ func FailedOperation(err error) (Operation, bool) {
 	}
 	op := enclosed.Operation
 	op.httpStatus = doc.Error.Code
-	if saved, err := new(Watcher).parseToken(enclosed.Token); err == nil {
+	if saved, err := new(Watcher).decodeToken(enclosed.Token); err == nil {
 		op.dialect, op.origin, op.address = saved.dialect, saved.origin, saved.address
 	}
 	return op, true

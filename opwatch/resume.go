@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
 
@@ -53,14 +54,23 @@ func (op Operation) Token() string {
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(data)
 }
 
-// Resume waits for the operation that a token from [Operation.Token] or the
-// operation's URL names, such as a selfLink. It returns what [Watcher.Wait] does,
-// or a plain error if the text is neither.
+// Resume is [Watcher.ParseToken] and then [Watcher.Wait].
+func (w *Watcher) Resume(ctx context.Context, tokenOrLink string) (Operation, error) {
+	op, err := w.ParseToken(tokenOrLink)
+	if err != nil {
+		return Operation{}, err
+	}
+	return w.Wait(ctx, op)
+}
+
+// ParseToken returns the operation that a token from [Operation.Token] or the
+// operation's URL names, such as a selfLink, or a plain error if the text is
+// neither. It sends nothing, so the operation's state is not known.
 //
 // Either may come from an untrusted source, so a poll goes only to w.Endpoint or,
-// over HTTPS, to a host under googleapis.com.
-func (w *Watcher) Resume(ctx context.Context, tokenOrLink string) (Operation, error) {
-	parse := w.parseToken
+// over HTTPS, to a host under googleapis.com. Any other host is an error.
+func (w *Watcher) ParseToken(tokenOrLink string) (Operation, error) {
+	parse := w.decodeToken
 	if tokenOrLink = strings.TrimSpace(tokenOrLink); strings.Contains(tokenOrLink, "://") {
 		parse = parseLink
 	}
@@ -71,10 +81,11 @@ func (w *Watcher) Resume(ctx context.Context, tokenOrLink string) (Operation, er
 	if err != nil {
 		return Operation{}, err
 	}
-	return w.follow(ctx, op, true)
+	op.resumed = true
+	return op, nil
 }
 
-func (w *Watcher) parseToken(text string) (Operation, error) {
+func (w *Watcher) decodeToken(text string) (Operation, error) {
 	encoded, ok := strings.CutPrefix(text, tokenPrefix)
 	if !ok {
 		if laterToken.MatchString(text) {
@@ -138,11 +149,11 @@ func operationAt(link string) (Operation, error) {
 	op := Operation{
 		Name:    lastSegment(u.Path),
 		address: address{callPrefix(u, "projects"), u.Path, only(u.RawQuery, "location", "parentId")},
-		origin:  &origin{call: &http.Request{URL: u}},
 	}
 	u.RawQuery = only(u.RawQuery, routingParams...)
-	op.Service, _ = apiurl.Service(u)
-	op.place()
+	op.origin = &origin{call: apicall.Describe(apicall.Request{Verb: http.MethodGet, URL: u})}
+	op.Service = op.origin.call.Service
+	op.fillScope()
 	return op, nil
 }
 
@@ -167,6 +178,8 @@ func (w *Watcher) aim(op *Operation) error {
 	if root := strings.TrimSuffix(endpoint.Path, "/"); !strings.HasPrefix(op.address.path, root+"/") {
 		op.address.prefix, op.address.path = root+op.address.prefix, root+op.address.path
 	}
+	u.Path = op.address.path
+	op.origin.call = apicall.Describe(op.origin.call.Request)
 	return nil
 }
 

@@ -226,3 +226,27 @@ func FuzzToken(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content string) { fuzzResume(t, forged(content)) })
 }
+
+func TestParseTokenNamesAnOperationWithoutAsking(t *testing.T) {
+	token, err := os.ReadFile("testdata/token-v1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		string(token): "sqladmin p operation o (DELETE projects/p/instances/i)",
+		"https://sqladmin.googleapis.com/v1/projects/p/operations/o": "sqladmin p operation o",
+	} {
+		google := &server{body: finishedDelete}
+		w := &opwatch.Watcher{Transport: google}
+		op, err := w.ParseToken(text)
+		if got := fmt.Sprint(op.Service, " ", op.Project, " ", op); err != nil || got != want || op.Done || len(google.requests) > 0 {
+			t.Errorf("got %q and %v after %d requests, want %q", got, err, len(google.requests), want)
+		}
+		if op, err = w.Wait(t.Context(), op); err != nil || !op.Done {
+			t.Errorf("waiting for it gave %v and %v", op, err)
+		}
+	}
+	if _, err := new(opwatch.Watcher).ParseToken("https://example.com/v1/operations/o"); err == nil {
+		t.Error("a link to another host was accepted")
+	}
+}

@@ -15,7 +15,7 @@ var cloudSQL = &dialect{
 		op.Name, op.Type, op.Target = doc.Text("name"), enum(doc.Text("operationType"), sqlTypes), below(doc.Text("targetLink"))
 		op.Status = enum(doc.Text("status"), sqlStatuses)
 		op.Done = op.Status == "DONE"
-		if warning := doc.Object("apiWarning"); warning != nil {
+		if warning := doc.Object("apiWarning"); warning.Len() > 0 {
 			op.warn(warning.Text("code"), warning.Text("message"))
 		}
 		if op.Done {

@@ -32,7 +32,7 @@ func readStatus(raw []byte, op *Operation) {
 	status, state := jsonscan.Scan(raw)
 	code, message := enum(status.Text("code"), grpcNames), status.Text("message")
 	switch {
-	case code == "OK" && message == "", state == jsonscan.Complete && len(status) == 0:
+	case code == "OK" && message == "", state == jsonscan.Complete && status.Len() == 0:
 	case code == "" && message == "":
 		op.fail("", string(raw))
 	default:

@@ -15,7 +15,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/gcpsettle/gcpsettle/internal/wire"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
 
 // A Watcher follows operations. It keeps no state, so it is safe for concurrent
@@ -48,26 +50,37 @@ type Watcher struct {
 	OnProgress func(Operation)
 }
 
-// Wait follows an operation from [Watcher.Recognize] to its end, and then waits
-// for its target to be ready. It returns the operation as last seen, with nil, a
-// [*FailedError], an [*UnknownError] or a [*NotReadyError].
+// Wait follows an operation from [Watcher.Recognize] or [Watcher.ParseToken] to
+// its end, and then waits for its target to be ready. It returns the operation as
+// last seen, with nil, a [*FailedError], an [*UnknownError] or a [*NotReadyError].
 //
 // It outlasts refusals, server errors and broken connections. It returns just
 // before the context's deadline, because Google's clients discard an error that
 // comes after it.
 func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
+	limits := timelimit.Begin(ctx, &timelimit.Settings{Wait: cmp.Or(w.Timeout, timelimit.DefaultWait)})
+	return w.WaitThrough(ctx, op, w.poller(), limits.Wait(0))
+}
+
+// poller returns what sends the polls of Wait. A transport of package transport
+// is a poller itself, so that a poll's time in a queue is not taken for silence.
+func (w *Watcher) poller() apicall.Poller {
+	switch transport := w.Transport.(type) {
+	case nil:
+		return rest.Poller{Base: http.DefaultTransport}
+	case apicall.Poller:
+		return transport
+	}
+	return rest.Poller{Base: w.Transport}
+}
+
+// WaitThrough is Wait for package transport, which has its own way to poll and
+// its own time limit. Other programs cannot make its arguments: use [Watcher.Wait].
+func (w *Watcher) WaitThrough(ctx context.Context, op Operation, poller apicall.Poller, limit timelimit.Limit) (Operation, error) {
 	if !op.Done && op.address.path == "" {
 		return op, &UnknownError{Operation: op, Cause: cmp.Or(op.lost, errors.New("it has no address to poll"))}
 	}
-	return w.follow(ctx, op, false)
-}
-
-func (w *Watcher) follow(ctx context.Context, op Operation, resumed bool) (Operation, error) {
-	f := follower{watcher: w, op: op, start: time.Now(), resumed: resumed}
-	f.limit = f.start.Add(cmp.Or(w.Timeout, 4*time.Hour))
-	if cutoff, ok := wire.Cutoff(ctx); ok && cutoff.Before(f.limit) {
-		f.limit = cutoff
-	}
+	f := follower{watcher: w, poller: poller, op: op, start: time.Now(), limit: limit}
 	if !op.Done {
 		if err := f.awaitEnd(ctx); errors.Is(err, errNoOperation) {
 			return f.op, err

@@ -24,13 +24,13 @@ type bucket struct {
 	learns  bool
 	pace    *pace       // nil without a fixed rate
 	guarded atomic.Bool // requests must go through Acquire
-	dropped atomic.Bool
 
 	// Every request writes the tally. Keep it off the cache line that they read.
 	_     [64]byte
 	tally tally
 
 	mu      sync.Mutex
+	dropped bool      // from the table
 	whole   *gate     // nil unless the whole bucket has been refused
 	methods []*gate   // of methods that have a quota of their own
 	queue   queue     // the calls of all other methods
@@ -212,10 +212,8 @@ func (b *bucket) state(g *gate) State {
 	return s
 }
 
-// dropIfIdle marks the bucket dropped if a new one would do as well.
-func (b *bucket) dropIfIdle(now time.Time) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// isIdle reports whether a new bucket would do as well.
+func (b *bucket) isIdle(now time.Time) bool {
 	if b.tally.idleFor(now) < idleAfter || b.waiting > 0 || b.pace != nil && !b.pace.rested(now) {
 		return false
 	}
@@ -224,6 +222,5 @@ func (b *bucket) dropIfIdle(now time.Time) bool {
 			return false
 		}
 	}
-	b.dropped.Store(true)
 	return true
 }

@@ -24,7 +24,6 @@ func New(opts ...Option) *Limiter {
 	if l.shared.Store != nil {
 		l.link = newLink(l.shared, l.log)
 	}
-	l.table.init()
 	return l
 }
 
@@ -41,7 +40,7 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 	if l.err != nil {
 		return Ticket{}, false
 	}
-	b := l.bucket(&r.Key)
+	b := l.bucket(r.Key)
 	if b == nil {
 		return Ticket{}, true
 	}
@@ -52,7 +51,7 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 	if stamp {
 		now := time.Now()
 		b.tally.stamp(now)
-		l.table.tidy(now)
+		l.table.sweep(now)
 	}
 	return Ticket{bucket: b, place: b.placeOf(r.Previous, n), method: r.Method}, true
 }
@@ -73,7 +72,7 @@ func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
 	w.place = b.placeOf(r.Previous, b.tally.arrive(now))
 	b.enqueue(w, now)
 	b.unlock()
-	l.table.tidy(now)
+	l.table.sweep(now)
 	return b.await(ctx, w, r.OnQueue)
 }
 
@@ -82,7 +81,8 @@ func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
 func (l *Limiter) Buckets() []State {
 	now := time.Now()
 	var states []State
-	for _, b := range l.table.live(now) {
+	l.table.sweep(now)
+	for b := range l.table.all() {
 		b.mu.Lock()
 		b.dispatch(now)
 		states = append(states, b.state(b.whole))
@@ -98,11 +98,11 @@ func (l *Limiter) Buckets() []State {
 }
 
 // bucket returns the bucket of a key, or nil if nothing could ever hold it.
-func (l *Limiter) bucket(k *Key) *bucket {
+func (l *Limiter) bucket(k Key) *bucket {
 	if b := l.table.find(k); b != nil {
 		return b
 	}
-	return l.newBucket(*k)
+	return l.newBucket(k)
 }
 
 func (l *Limiter) newBucket(k Key) *bucket {
@@ -124,12 +124,12 @@ func (l *Limiter) newBucket(k Key) *bucket {
 // lockBucket is like bucket, and returns it locked and not dropped.
 func (l *Limiter) lockBucket(k Key) *bucket {
 	for {
-		b := l.bucket(&k)
+		b := l.bucket(k)
 		if b == nil {
 			return nil
 		}
 		b.mu.Lock()
-		if !b.dropped.Load() {
+		if !b.dropped {
 			return b
 		}
 		b.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/internal/engine"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -15,83 +16,36 @@ import (
 // and to some calls when it is given to [WithCallOptions]. Where two disagree,
 // the later one counts.
 type CallOption struct {
-	set func(*settings) error
+	set func(*engine.Settings) error
 }
 
 func (o CallOption) apply(c *config) error { return o.applyTo(&c.settings) }
 
-func (o CallOption) applyTo(s *settings) error {
+func (o CallOption) applyTo(s *engine.Settings) error {
 	if o.set == nil {
 		return nil
 	}
 	return o.set(s)
 }
 
-// A mode says how much of settling a call gets.
-type mode int
-
-const (
-	wait       mode = iota
-	noWait          // only an operation that has already failed is acted on
-	resendOnly      // requests and answers keep their meaning
-)
-
-type settings struct {
-	mode           mode
-	handBackAfter  time.Duration
-	keepFailed     bool
-	strictDeadline bool
-	watcher        opwatch.Watcher // without its Transport
-	onStart        func(opwatch.Operation)
-
-	noResending bool
-	noRequestID bool
-	limits      ResendLimits
-	maxDelay    time.Duration
-}
-
-func defaultSettings() settings {
-	return settings{
-		watcher: opwatch.Watcher{Timeout: 4 * time.Hour},
-		limits: ResendLimits{
-			Rate: 5 * time.Minute, Exhausted: 3 * time.Minute, InFlight: 30 * time.Minute,
-			Busy: 2 * time.Minute, Transient: 2 * time.Minute,
-		},
-	}
-}
-
-type callOptionsKey struct{}
-
 // WithCallOptions returns a context whose calls get opts, after the transport's
 // own and after any that ctx already has.
 func WithCallOptions(ctx context.Context, opts ...CallOption) context.Context {
-	earlier, _ := ctx.Value(callOptionsKey{}).([]CallOption)
-	return context.WithValue(ctx, callOptionsKey{}, slices.Concat(earlier, opts))
+	own := make([]engine.Option, len(opts))
+	for i, opt := range opts {
+		own[i] = opt.applyTo
+	}
+	return engine.WithOptions(ctx, own)
 }
 
-// with returns the settings for a call that has the context.
-func (s *settings) with(ctx context.Context) (*settings, error) {
-	opts, _ := ctx.Value(callOptionsKey{}).([]CallOption)
-	if len(opts) == 0 {
-		return s, nil
-	}
-	own := *s
-	for _, opt := range opts {
-		if err := opt.applyTo(&own); err != nil {
-			return nil, fmt.Errorf("transport: %w", err)
-		}
-	}
-	return &own, nil
-}
-
-func set(f func(*settings)) CallOption {
-	return CallOption{func(s *settings) error {
+func set(f func(*engine.Settings)) CallOption {
+	return CallOption{func(s *engine.Settings) error {
 		f(s)
 		return nil
 	}}
 }
 
-func setDuration(name string, d time.Duration, f func(*settings)) CallOption {
+func setDuration(name string, d time.Duration, f func(*engine.Settings)) CallOption {
 	if d <= 0 {
 		return invalid(fmt.Errorf("%s: the duration is %v, and must be positive", name, d))
 	}
@@ -99,19 +53,19 @@ func setDuration(name string, d time.Duration, f func(*settings)) CallOption {
 }
 
 func invalid(err error) CallOption {
-	return CallOption{func(*settings) error { return err }}
+	return CallOption{func(*engine.Settings) error { return err }}
 }
 
 // Wait waits for an operation to its end, as is the default. It undoes
 // [NoWait], [ResendOnly] and [HandBackAfter].
 func Wait() CallOption {
-	return set(func(s *settings) { s.mode, s.handBackAfter = wait, 0 })
+	return set(func(s *engine.Settings) { s.Mode, s.Time.HandBackAfter = engine.Wait, 0 })
 }
 
 // NoWait hands back a running operation at once. One that has already failed is
 // still an error.
 func NoWait() CallOption {
-	return set(func(s *settings) { s.mode = noWait })
+	return set(func(s *engine.Settings) { s.Mode = engine.NoWait })
 }
 
 // ResendOnly gives throttling and resending alone. Operations come back as
@@ -119,40 +73,40 @@ func NoWait() CallOption {
 // call returns and then waits for itself, as a Terraform provider does: there, a
 // held or failed call can orphan the resource.
 func ResendOnly() CallOption {
-	return set(func(s *settings) { s.mode = resendOnly })
+	return set(func(s *engine.Settings) { s.Mode = engine.ResendOnly })
 }
 
 // HandBackAfter waits until d after the call began, or until just before the
 // context's deadline, and then hands back the operation as last seen, without an
 // error. The response then has the [UnsettledHeader].
 func HandBackAfter(d time.Duration) CallOption {
-	return setDuration("HandBackAfter", d, func(s *settings) { s.mode, s.handBackAfter = wait, d })
+	return setDuration("HandBackAfter", d, func(s *engine.Settings) { s.Mode, s.Time.HandBackAfter = engine.Wait, d })
 }
 
 // WaitLimit ends the wait for an operation and its target after d, with an
 // [opwatch.UnknownError] or an [opwatch.NotReadyError]. The default is 4 hours.
 func WaitLimit(d time.Duration) CallOption {
-	return setDuration("WaitLimit", d, func(s *settings) { s.watcher.Timeout = d })
+	return setDuration("WaitLimit", d, func(s *engine.Settings) { s.Time.Wait = d })
 }
 
 // KeepFailedOperations hands back a failed operation as Google's own 200, for
 // code that inspects it. By default it becomes an error response.
 func KeepFailedOperations() CallOption {
-	return set(func(s *settings) { s.keepFailed = true })
+	return set(func(s *engine.Settings) { s.KeepFailed = true })
 }
 
 // StrictDeadlines makes it an error when an operation outlasts the deadline that
 // a cloud.google.com/go client adds by itself. By default the running operation
 // is handed back then, so that code which goes on to wait for it keeps working.
 func StrictDeadlines() CallOption {
-	return set(func(s *settings) { s.strictDeadline = true })
+	return set(func(s *engine.Settings) { s.StrictDeadlines = true })
 }
 
 // WaitForWorkloads also waits for Cloud Build builds, Cloud Run jobs, Dataproc
 // batches, jobs and workflows, and transfer jobs. By default they pass through,
 // since their callers go on to stream logs or to cancel.
 func WaitForWorkloads() CallOption {
-	return set(func(s *settings) { s.watcher.Workloads = true })
+	return set(func(s *engine.Settings) { s.Watcher.Workloads = true })
 }
 
 // WithDialects adds kinds of operation to wait for, such as [opwatch.DNSChanges].
@@ -162,7 +116,7 @@ func WithDialects(dialects ...opwatch.Dialect) CallOption {
 			return invalid(errors.New("WithDialects: a dialect needs Name, Parse and PollPath"))
 		}
 	}
-	return set(func(s *settings) { s.watcher.Dialects = slices.Concat(dialects, s.watcher.Dialects) })
+	return set(func(s *engine.Settings) { s.Watcher.Dialects = slices.Concat(dialects, s.Watcher.Dialects) })
 }
 
 // WithReadiness adds tests of an operation's target, such as
@@ -174,39 +128,12 @@ func WithReadiness(tests ...opwatch.Readiness) CallOption {
 			return invalid(errors.New("WithReadiness: a test needs Applies, Check and a Timeout that is not negative"))
 		}
 	}
-	return set(func(s *settings) { s.watcher.Readiness = slices.Concat(tests, s.watcher.Readiness) })
+	return set(func(s *engine.Settings) { s.Watcher.Readiness = slices.Concat(tests, s.Watcher.Readiness) })
 }
 
 // WithoutReadiness returns as soon as the operation is done, for GKE too.
 func WithoutReadiness() CallOption {
-	return set(func(s *settings) { s.watcher.Readiness, s.watcher.SkipGKEReadiness = nil, true })
-}
-
-// OnStart calls f as soon as a call is known to have started an operation, before
-// any wait. What f saves, such as the operation's token, survives a cancellation,
-// after which Google's clients discard the transport's error. It runs on the
-// call's goroutine, after any function given earlier.
-func OnStart(f func(opwatch.Operation)) CallOption {
-	return set(func(s *settings) { s.onStart = chain(s.onStart, f) })
-}
-
-// OnProgress calls f whenever what an awaited operation or its target reports has
-// changed. It runs on the call's goroutine, after any function given earlier.
-func OnProgress(f func(opwatch.Operation)) CallOption {
-	return set(func(s *settings) { s.watcher.OnProgress = chain(s.watcher.OnProgress, f) })
-}
-
-func chain(first, second func(opwatch.Operation)) func(opwatch.Operation) {
-	if first == nil {
-		return second
-	}
-	if second == nil {
-		return first
-	}
-	return func(op opwatch.Operation) {
-		first(op)
-		second(op)
-	}
+	return set(func(s *engine.Settings) { s.Watcher.Readiness, s.Watcher.SkipGKEReadiness = nil, true })
 }
 
 // ResendLimits says for how long each kind of answer is resent. A zero field
@@ -233,31 +160,32 @@ func WithResendLimits(l ResendLimits) CallOption {
 	if min(l.Rate, l.Exhausted, l.InFlight, l.Busy, l.Transient) < 0 {
 		return invalid(errors.New("WithResendLimits: a limit is negative"))
 	}
-	return set(func(s *settings) {
-		old := s.limits
-		s.limits = ResendLimits{
-			Rate: cmp.Or(l.Rate, old.Rate), Exhausted: cmp.Or(l.Exhausted, old.Exhausted),
-			InFlight: cmp.Or(l.InFlight, old.InFlight), Busy: cmp.Or(l.Busy, old.Busy),
-			Transient: cmp.Or(l.Transient, old.Transient),
+	return set(func(s *engine.Settings) {
+		for allowance, d := range (engine.Allowances{
+			engine.ForRate: l.Rate, engine.ForExhausted: l.Exhausted, engine.ForInFlight: l.InFlight,
+			engine.ForBusy: l.Busy, engine.ForTransient: l.Transient,
+		}) {
+			s.Allowances[allowance] = cmp.Or(d, s.Allowances[allowance])
 		}
 	})
 }
 
 // MaxDelay bounds the time that a call spends queued and being resent, for a
 // caller with a timeout of its own that the context does not show. At the bound
-// the caller gets Google's last answer; a call that is still unsent is sent
-// once, so that it has one. By default only [ResendLimits] apply.
+// the caller gets Google's last answer. A call that is still unsent stays in its
+// queue until its turn or the bound, and is then sent, so that it has an answer.
+// By default only [ResendLimits] apply.
 func MaxDelay(d time.Duration) CallOption {
-	return setDuration("MaxDelay", d, func(s *settings) { s.maxDelay = d })
+	return setDuration("MaxDelay", d, func(s *engine.Settings) { s.Time.MaxDelay = d })
 }
 
 // WithoutResending sends each call once. Polls still go on after a failure.
 func WithoutResending() CallOption {
-	return set(func(s *settings) { s.noResending = true })
+	return set(func(s *engine.Settings) { s.NoResending = true })
 }
 
 // WithoutRequestIDs never adds a requestId. A mutation is then resent after a
 // 5xx or a broken connection only if the caller gave it one.
 func WithoutRequestIDs() CallOption {
-	return set(func(s *settings) { s.noRequestID = true })
+	return set(func(s *engine.Settings) { s.NoRequestIDs = true })
 }

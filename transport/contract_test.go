@@ -42,6 +42,9 @@ func TestRoundTripperContract(t *testing.T) {
 	running, done := ok(computeOp("RUNNING", "")), ok(computeOp("DONE", ""))
 	failed := ok(computeOp("DONE", `,"error":{"errors":[{"code":"X"}]}`))
 	big := strings.Repeat("x", 2<<20)
+	notZipped := func(status int) reply {
+		return reply{status: status, body: big[:100<<10], header: http.Header{"Content-Encoding": {"gzip"}}}
+	}
 	for _, c := range []struct {
 		name    string
 		answers []reply
@@ -54,6 +57,10 @@ func TestRoundTripperContract(t *testing.T) {
 		{name: "a large error", answers: []reply{{status: 503, body: big}}},
 		{name: "a network error", answers: []reply{reset}},
 		{name: "resends", answers: []reply{rateLimited, unavailable, reset, {status: 200, body: `{`, cut: io.ErrUnexpectedEOF}, done}},
+		{name: "a 5xx that claims gzip", answers: []reply{notZipped(503)}},
+		{name: "a refusal that claims gzip", answers: []reply{notZipped(429), done}},
+		{name: "a success that claims gzip", answers: []reply{notZipped(200), done}},
+		{name: "a poll that claims gzip", answers: []reply{running, notZipped(503), notZipped(200), done}},
 		{name: "giving up", answers: []reply{rateLimited}},
 		{name: "an ambiguous answer put first", answers: []reply{unavailable, apiError(401, "authError", "no")}},
 		{name: "a success", answers: []reply{running, running, unavailable, done}},

@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/api/option"
 
+	"github.com/gcpsettle/gcpsettle/internal/engine"
+	"github.com/gcpsettle/gcpsettle/internal/httpadapter"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
@@ -19,7 +21,7 @@ type Option interface {
 }
 
 type config struct {
-	settings      settings
+	settings      engine.Settings
 	clientOptions []option.ClientOption
 	limiter       *ratelimit.Limiter
 	noThrottling  bool
@@ -32,7 +34,7 @@ type optionFunc func(*config) error
 func (f optionFunc) apply(c *config) error { return f(c) }
 
 func newConfig(opts []Option) (*config, error) {
-	cfg := &config{settings: defaultSettings(), telemetry: defaultTelemetry()}
+	cfg := &config{settings: engine.DefaultSettings(), telemetry: defaultTelemetry()}
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, errors.New("transport: an option is nil")
@@ -44,21 +46,25 @@ func newConfig(opts []Option) (*config, error) {
 	return cfg, nil
 }
 
-func (c *config) wrap(base http.RoundTripper) *transport {
-	t := &transport{base: base, limiter: c.limiter, settings: c.settings}
+func (c *config) wrap(base http.RoundTripper) http.RoundTripper {
 	if base == nil {
-		t.base = http.DefaultTransport
+		base = http.DefaultTransport
 	}
-	if t.limiter == nil && !c.noThrottling {
-		t.limiter = ratelimit.New(ratelimit.WithLogger(c.logger))
+	return &httpadapter.Transport{Base: base, Engine: c.newEngine()}
+}
+
+func (c *config) newEngine() *engine.Engine {
+	e := &engine.Engine{Limiter: c.limiter, Settings: c.settings, NotSent: notSent}
+	if e.Limiter == nil && !c.noThrottling {
+		e.Limiter = ratelimit.New(ratelimit.WithLogger(c.logger))
 	}
 	if c.telemetry != nil {
-		t.observers = append(t.observers, c.telemetry)
+		e.Observers = append(e.Observers, c.telemetry)
 	}
 	if c.logger != nil {
-		t.observers = append(t.observers, logObserver{c.logger})
+		e.Observers = append(e.Observers, logObserver{c.logger})
 	}
-	return t
+	return e
 }
 
 // WithClientOptions gives [NewClient] its credentials, scopes, quota project,

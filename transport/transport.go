@@ -16,25 +16,15 @@ package transport
 import (
 	"errors"
 	"net/http"
-	"sync/atomic"
-	"time"
 
-	"github.com/gcpsettle/gcpsettle/internal/observe"
-	"github.com/gcpsettle/gcpsettle/internal/routes"
-	"github.com/gcpsettle/gcpsettle/internal/wire"
-	"github.com/gcpsettle/gcpsettle/ratelimit"
+	"github.com/gcpsettle/gcpsettle/internal/engine"
+	"github.com/gcpsettle/gcpsettle/internal/httpadapter"
 )
 
-type transport struct {
-	base      http.RoundTripper
-	limiter   *ratelimit.Limiter // nil without throttling
-	observers []observe.Observer
-	settings  settings
-	err       error // of a bad option
-
-	// addedQuotaProject is the one that base adds to requests, once one has been seen.
-	addedQuotaProject atomic.Pointer[string]
-}
+// UnsettledHeader is set on a response that hands back an operation because of
+// [HandBackAfter] or a client's own deadline. The operation is still running, or
+// its target is not yet ready. The value is a token for [opwatch.Watcher.Resume].
+const UnsettledHeader = httpadapter.UnsettledHeader
 
 // New returns a RoundTripper that settles, resends and throttles calls, and
 // sends them through base, or through [http.DefaultTransport] if base is nil.
@@ -48,80 +38,9 @@ func New(base http.RoundTripper, opts ...Option) http.RoundTripper {
 		err = errors.New("transport: WithClientOptions is for NewClient; with New, base authenticates")
 	}
 	if err != nil {
-		return &transport{err: err}
+		return &httpadapter.Transport{Engine: &engine.Engine{Err: err, NotSent: notSent}}
 	}
 	return cfg.wrap(base)
-}
-
-// epoch is any fixed moment.
-var epoch = time.Now()
-
-func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	began := time.Since(epoch) // half the cost of time.Now, which also reads the wall clock
-	resp, first := t.readAtOnce(req)
-	if resp != nil {
-		return resp, nil
-	}
-	start := time.Now()
-	if first != nil {
-		start = start.Add(began - start.Sub(epoch))
-	}
-	c, err := t.newCall(req, start)
-	if err != nil {
-		closeBody(req)
-		return nil, err
-	}
-	if c.route.Starts {
-		c.begin()
-	}
-	c.prepare()
-	resp, err = c.send(first)
-	if err == nil && !c.route.Pass {
-		resp, err = c.settle(resp)
-	}
-	c.end(resp, err)
-	return resp, err
-}
-
-// Poll lets an [opwatch.Watcher] that is given this transport keep its polls in the queue.
-func (t *transport) Poll(req *http.Request, long bool) (*http.Response, error) {
-	c, err := t.newCall(req, time.Now())
-	if err != nil {
-		closeBody(req)
-		return nil, err
-	}
-	resp, err := c.Poll(req, long)
-	c.end(resp, err)
-	return resp, err
-}
-
-var _ wire.Poller = (*transport)(nil)
-
-// CloseIdleConnections makes [http.Client.CloseIdleConnections] reach the base.
-func (t *transport) CloseIdleConnections() {
-	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
-		base.CloseIdleConnections()
-	}
-}
-
-func (t *transport) newCall(req *http.Request, start time.Time) (*call, error) {
-	if t.err != nil {
-		return nil, &NotSentError{t.err}
-	}
-	if req.URL == nil {
-		return nil, &NotSentError{errors.New("it has no URL")}
-	}
-	s, err := t.settings.with(req.Context())
-	if err != nil {
-		return nil, &NotSentError{err}
-	}
-	return &call{transport: t, settings: s, req: req, route: routes.Of(req), start: start}, nil
-}
-
-func closeBody(req *http.Request) {
-	if req.Body != nil {
-		_ = req.Body.Close()
-	}
 }
 
 // A NotSentError says that a call gave up before Google acted on it, so nothing
@@ -130,6 +49,8 @@ type NotSentError struct {
 	// Cause is a [*ratelimit.WaitError], the context's error, or a bad option.
 	Cause error
 }
+
+func notSent(cause error) error { return &NotSentError{cause} }
 
 func (e *NotSentError) Error() string {
 	return "the request was not sent, so nothing has changed: " + e.Cause.Error()

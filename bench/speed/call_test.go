@@ -65,7 +65,7 @@ func TestTimeAddedToACall(t *testing.T) {
 		ours, peer := costs[1].over(costs[0]), costs[2].over(costs[0])
 		fmt.Printf("| %s | %v | %.0f | %v | %.0f | %.2f | %s |\n", name, ours.cpu, math.Abs(ours.allocs), peer.cpu, peer.allocs, ours.times(peer), aim)
 	}
-	row("A read", compare(100_000, reader(base, diskURL), reader(transport.New(base), diskURL), reader(retryable(base), diskURL)), "0.5")
+	row("A read", compare(100_000, reader(base, diskURL), reader(transport.New(base), diskURL), reader(retryable(base), diskURL)), "0.8")
 	for _, c := range [][2]string{
 		{"A POST to a listed method", "https://pubsub.googleapis.com/v1/projects/my-project/topics/t:publish"},
 		{"A POST to an unknown API", "https://new.googleapis.com/v1/projects/my-project/things"},

@@ -56,12 +56,14 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 	defer bundles.Remove()
 	network := proxy.NewNetwork(os.Getenv, bundles.Roots, s.upstream)
-	calls := relay.New(ctx, relay.Config{Base: network, Limiter: s.limiter, Hold: s.flags.hold, Logger: s.stderr.Resends()})
+	calls := relay.New(ctx, relay.Config{
+		Base: network, Limiter: s.limiter, Hold: s.flags.hold,
+		OnResend: s.stderr.Resending, OnQueue: s.stderr.Queues(float64(s.flags.rate)),
+	})
 	server, err := proxy.Start(proxy.Config{Issue: ca.Issue, Calls: calls, Network: network, Warn: s.stderr.Warn})
 	if err != nil {
 		return report.Run{}, nil, err
 	}
-	go s.stderr.WatchQueues(ctx, s.limiter.Buckets, float64(s.flags.rate))
 
 	cmd := child.Command(args)
 	cmd.Env = slices.Concat(os.Environ(), bundles.Env, server.Env(os.Getenv))

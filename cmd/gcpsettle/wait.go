@@ -66,11 +66,11 @@ unfinished. 125 is gcpsettle's own trouble.`,
 
 func wait(ctx context.Context, flags waitFlags, args []string, stdout io.Writer, stderr *notice.Printer) error {
 	watcher := opwatch.Watcher{Endpoint: flags.endpoint, Timeout: time.Duration(flags.timeout)}
-	named, err := identify(ctx, watcher, args)
+	named, err := parseAll(&watcher, args)
 	if err != nil {
 		return err
 	}
-	if watcher.Transport, err = waitTransport(ctx, flags.noAuth, transport.WithLogger(stderr.Resends())); err != nil {
+	if watcher.Transport, err = waitTransport(ctx, flags.noAuth, transport.OnResend(stderr.Resending)); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
@@ -80,11 +80,11 @@ func wait(ctx context.Context, flags waitFlags, args []string, stdout io.Writer,
 	progress := notice.ShowProgress(os.Stderr, named)
 	outcomes := make([]report.Operation, len(args))
 	var waits sync.WaitGroup
-	for i, arg := range args {
+	for i, op := range named {
 		own := watcher
 		own.OnProgress = func(op opwatch.Operation) { progress.Update(i, op) }
 		waits.Go(func() {
-			outcomes[i] = report.Of(own.Resume(ctx, arg))
+			outcomes[i] = report.Of(own.Wait(ctx, op))
 			progress.End(i)
 		})
 	}
@@ -103,25 +103,23 @@ func wait(ctx context.Context, flags waitFlags, args []string, stdout io.Writer,
 	return end
 }
 
-// identify checks every argument before credentials are looked for or anything is sent.
-func identify(ctx context.Context, watcher opwatch.Watcher, args []string) ([]opwatch.Operation, error) {
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
+// parseAll checks every argument before credentials are looked for or anything is sent.
+func parseAll(watcher *opwatch.Watcher, args []string) ([]opwatch.Operation, error) {
 	named := make([]opwatch.Operation, len(args))
 	for i, arg := range args {
 		var err error
-		if named[i], err = watcher.Resume(ended, arg); !errors.Is(err, context.Canceled) {
+		if named[i], err = watcher.ParseToken(arg); err != nil {
 			return nil, fmt.Errorf("argument %d: %w", i+1, err) // the argument itself may hold an API key
 		}
 	}
 	return named, nil
 }
 
-func waitTransport(ctx context.Context, noAuth bool, logger transport.Option) (http.RoundTripper, error) {
+func waitTransport(ctx context.Context, noAuth bool, notices transport.Option) (http.RoundTripper, error) {
 	if noAuth {
-		return transport.New(nil, logger), nil
+		return transport.New(nil, notices), nil
 	}
-	client, err := transport.NewClient(ctx, logger)
+	client, err := transport.NewClient(ctx, notices)
 	if err != nil {
 		return nil, fmt.Errorf("no usable credentials (%w); run 'gcloud auth application-default login', or pass --no-auth for the fake", err)
 	}

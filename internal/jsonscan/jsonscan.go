@@ -6,10 +6,19 @@ package jsonscan
 import (
 	"bytes"
 	"encoding/json"
+	"iter"
 )
 
-// An Object lists top-level members in order. They point into the scanned bytes.
-type Object []Member
+// maxIndexed is how many members an Object lists. An entry can be ten times the
+// size of its member, so any more are found by scanning again.
+const maxIndexed = 256
+
+// An Object is the top-level members of an object. They point into the scanned bytes.
+type Object struct {
+	indexed []Member
+	rest    []byte // from the first member that is not indexed
+	count   int
+}
 
 // A Member is one key and its raw value. The value is nil if the input ends in it.
 type Member struct {
@@ -31,35 +40,32 @@ const (
 func Scan(data []byte) (Object, State) {
 	s := scanner{data: data}
 	if state := s.expect('{'); state != Complete {
-		return nil, state
+		return Object{}, state
 	}
 	if s.expect('}') == Complete {
-		return nil, Complete
+		return Object{}, Complete
 	}
-	object := make(Object, 0, 16)
-	for {
-		if state := s.expect('"'); state != Complete {
-			return object, state
+	o := Object{indexed: make([]Member, 0, 16)}
+	state := s.members(func(m Member, start int) bool {
+		if o.count < maxIndexed {
+			o.indexed = append(o.indexed, m)
+		} else if o.rest == nil {
+			o.rest = data[start:]
 		}
-		start := s.at - 1
-		if !s.skipString() {
-			return object, Partial
-		}
-		object = append(object, Member{Key: unquote(data[start:s.at])})
-		if state := s.expect(':'); state != Complete {
-			return object, state
-		}
-		s.skipSpace()
-		start = s.at
-		if !s.skipValue() {
-			return object, Partial
-		}
-		if start == s.at {
-			return object, Invalid
-		}
-		object[len(object)-1].Value = data[start:s.at]
-		if s.expect(',') != Complete {
-			return object, s.expect('}')
+		o.count++
+		return true
+	})
+	return o, state
+}
+
+// Elements yields the raw elements of an array, as far as data is one.
+func Elements(data []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		s := scanner{data: data}
+		for before := byte('['); s.expect(before) == Complete; before = ',' {
+			if value, state := s.value(); state != Complete || !yield(value) {
+				return
+			}
 		}
 	}
 }
@@ -72,25 +78,50 @@ func Ends(data []byte) bool {
 	return s.skipValue()
 }
 
-// Raw returns a member's value, or nil if it is missing or null. The last of
-// several equal keys counts, as in encoding/json.
-func (o Object) Raw(key string) []byte {
-	for i := len(o) - 1; i >= 0; i-- {
-		if string(o[i].Key) == key {
-			if string(o[i].Value) == "null" {
-				return nil
+// Len returns the number of members.
+func (o Object) Len() int { return o.count }
+
+// All yields the members in order.
+func (o Object) All() iter.Seq[Member] {
+	return func(yield func(Member) bool) {
+		for _, m := range o.indexed {
+			if !yield(m) {
+				return
 			}
-			return o[i].Value
 		}
+		s := scanner{data: o.rest}
+		s.members(func(m Member, _ int) bool { return yield(m) })
 	}
-	return nil
 }
 
-// Text returns a string member decoded, a number or boolean as written, and
-// anything else as "".
-func (o Object) Text(key string) string {
-	value := o.Raw(key)
-	if len(value) == 0 || value[0] == '{' || value[0] == '[' {
+// Raw returns a member's value, or nil if it is missing or null. The last of
+// several equal keys counts, as in encoding/json.
+func (o Object) Raw(key string) (value []byte) {
+	for i := range o.indexed {
+		if string(o.indexed[i].Key) == key {
+			value = o.indexed[i].Value
+		}
+	}
+	// A key that is not there as it is could be there with an escape in it.
+	if o.rest != nil && (bytes.Contains(o.rest, []byte(key)) || bytes.IndexByte(o.rest, '\\') >= 0) {
+		for m := range o.All() {
+			if string(m.Key) == key {
+				value = m.Value
+			}
+		}
+	}
+	if string(value) == "null" {
+		return nil
+	}
+	return value
+}
+
+// Text returns a member's value as [Text] does.
+func (o Object) Text(key string) string { return Text(o.Raw(key)) }
+
+// Text returns a string decoded, a number or boolean as written, and anything else as "".
+func Text(value []byte) string {
+	if len(value) == 0 || value[0] == '{' || value[0] == '[' || string(value) == "null" {
 		return ""
 	}
 	if value[0] == '"' {
@@ -106,9 +137,11 @@ func (o Object) Object(key string) Object {
 }
 
 func unquote(quoted []byte) []byte {
-	var text string
-	if bytes.IndexByte(quoted, '\\') >= 0 && json.Unmarshal(quoted, &text) == nil {
-		return []byte(text)
+	if bytes.IndexByte(quoted, '\\') >= 0 {
+		var text string
+		if json.Unmarshal(quoted, &text) == nil {
+			return []byte(text)
+		}
 	}
 	return quoted[1 : len(quoted)-1]
 }
@@ -137,6 +170,44 @@ func (s *scanner) expect(c byte) State {
 	}
 	s.at++
 	return Complete
+}
+
+// members yields each member and where it starts, from the first key to the
+// object's end.
+func (s *scanner) members(yield func(m Member, start int) bool) State {
+	for {
+		if state := s.expect('"'); state != Complete {
+			return state
+		}
+		start := s.at - 1
+		if !s.skipString() {
+			return Partial
+		}
+		m := Member{Key: unquote(s.data[start:s.at])}
+		state := s.expect(':')
+		if state == Complete {
+			m.Value, state = s.value()
+		}
+		if !yield(m, start) || state != Complete {
+			return state
+		}
+		if s.expect(',') != Complete {
+			return s.expect('}')
+		}
+	}
+}
+
+// value returns the next value, or nil unless the state is Complete.
+func (s *scanner) value() ([]byte, State) {
+	s.skipSpace()
+	start := s.at
+	switch {
+	case !s.skipValue():
+		return nil, Partial
+	case start == s.at:
+		return nil, Invalid
+	}
+	return s.data[start:s.at], Complete
 }
 
 // skipString moves past the quote that ends the string it is in.

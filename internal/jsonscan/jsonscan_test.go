@@ -3,6 +3,7 @@ package jsonscan_test
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -14,6 +15,7 @@ import (
 func FuzzScan(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, ` { "a" : 1 , "b":[{"c":"}\""}], "\u0064one":true,"e":"\\","a":null,"f":-1e3} `, `{"a":}`, `{"a" 1}`, `{,}`, `[1]`, `{"a":1,}`,
+		`{"a":1,` + strings.Repeat(`"k":0,`, 300) + `"a":2,"z":{}}`, `{` + strings.Repeat(`"k":0,`, 300) + `"\u0064one":true}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -23,8 +25,8 @@ func FuzzScan(f *testing.F) {
 		if !utf8.Valid(data) || json.Unmarshal(data, &want) != nil || want == nil {
 			return
 		}
-		if state != jsonscan.Complete || len(object) < len(want) {
-			t.Fatalf("state %d with %d members", state, len(object))
+		if state != jsonscan.Complete || object.Len() < len(want) {
+			t.Fatalf("state %d with %d members", state, object.Len())
 		}
 		for key, value := range want {
 			var text string
@@ -34,10 +36,17 @@ func FuzzScan(f *testing.F) {
 				t.Errorf("%q reads %q, want %q", key, object.Text(key), text)
 			}
 		}
+		var progress jsonscan.Progress
 		for end := range min(bytes.LastIndexByte(data, '}')+1, 500) {
+			if progress.Advance(data[:end]); progress.Over() {
+				t.Errorf("%q is over", data[:end])
+			}
 			if _, state := jsonscan.Scan(data[:end]); state != jsonscan.Partial {
 				t.Errorf("%q has state %d", data[:end], state)
 			}
+		}
+		if progress.Advance(data); !progress.Over() {
+			t.Error("the whole object is not over")
 		}
 	})
 }

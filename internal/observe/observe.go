@@ -51,6 +51,7 @@ type Record interface {
 
 // A Resend describes an answer that was set aside.
 type Resend struct {
+	Service string
 	Cause   string // one of a fixed few: the values of refusal.Kind
 	Status  int    // 0 after a broken connection
 	Message string

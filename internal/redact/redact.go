@@ -3,7 +3,6 @@
 package redact
 
 import (
-	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
@@ -16,9 +15,15 @@ const mask = "REDACTED"
 var credential = regexp.MustCompile(
 	`(\bapi_key:|[?&](?:\$|%24)?(?:key|access_token|oauth_token)=|\bBearer )[^\s&"',)\\]+|\bAIza[\w-]{20,}|\bya29\.[\w.-]+`)
 
+// A Request is the parts of a request that can hold a credential.
+type Request struct {
+	Query  string
+	Header map[string][]string
+}
+
 // Text masks whatever has the form of a Google credential, and the credentials
-// that the requests carry. A request may be nil.
-func Text(text string, requests ...*http.Request) string {
+// that the requests carry.
+func Text(text string, requests ...Request) string {
 	for _, req := range requests {
 		for _, secret := range secrets(req) {
 			// A very short value is no credential, and masking it would garble the text.
@@ -31,21 +36,18 @@ func Text(text string, requests ...*http.Request) string {
 	return credential.ReplaceAllString(text, "${1}"+mask)
 }
 
-func secrets(req *http.Request) []string {
-	if req == nil || req.URL == nil {
-		return nil
-	}
+func secrets(req Request) []string {
 	_, token, _ := strings.Cut(apiurl.Header(req.Header, "Authorization", "authorization"), " ")
 	found := []string{token, apiurl.Header(req.Header, "X-Goog-Api-Key", "x-goog-api-key")}
 	for _, name := range []string{"key", "$key", "access_token", "oauth_token"} {
-		value, _ := apiurl.Param(req.URL.RawQuery, name)
+		value, _ := apiurl.Param(req.Query, name)
 		found = append(found, value)
 	}
 	return found
 }
 
 // Error returns err, or an error that wraps it and masks its text.
-func Error(err error, requests ...*http.Request) error {
+func Error(err error, requests ...Request) error {
 	if text := Text(err.Error(), requests...); text != err.Error() {
 		return &maskedError{text, err}
 	}

@@ -93,3 +93,6 @@ func (b *errorBody) retryDelay() (delay time.Duration) {
 	}
 	return delay
 }
+
+// Message returns the message in an error's body, if it has one.
+func Message(body []byte) string { return parseBody(body).Message }

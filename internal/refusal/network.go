@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/http"
 	"regexp"
 	"syscall"
 
@@ -36,7 +35,7 @@ func passing(err error) bool {
 	var token *oauth2.RetrieveError
 	if errors.As(err, &token) {
 		return token.Response != nil &&
-			(token.Response.StatusCode >= http.StatusInternalServerError || token.Response.StatusCode == http.StatusTooManyRequests)
+			(token.Response.StatusCode >= serverError || token.Response.StatusCode == tooManyRequests)
 	}
 	var dns *net.DNSError
 	if errors.As(err, &dns) {

@@ -3,13 +3,8 @@
 package refusal
 
 import (
-	"net/http"
 	"regexp"
-	"strconv"
-	"strings"
 	"time"
-
-	"github.com/gcpsettle/gcpsettle/internal/wire"
 )
 
 // A Kind is a class of answer. Its value names it in logs and metrics.
@@ -38,6 +33,7 @@ type Verdict struct {
 	Message string        // Google's, not redacted
 	Hint    time.Duration // from Retry-After or RetryInfo
 	Quota   Quota         // for Rate and Exhausted
+	Date    time.Time     // the server's clock, or zero
 }
 
 var (
@@ -52,26 +48,45 @@ var (
 	rateInText = regexp.MustCompile(`(?i)\brate[ -]limit|too many requests`)
 )
 
-// Of judges a response. It reads ahead in the body only if the status leaves
-// room for doubt, and the response's reader loses nothing.
-func Of(resp *http.Response) Verdict {
-	switch status := resp.StatusCode; {
-	case status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported:
-		return Verdict{}
-	case status == http.StatusBadRequest, status == http.StatusForbidden, status == http.StatusConflict,
-		status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
-	default:
+// The statuses that time may cure, by the HTTP number that Google gives each code.
+const (
+	badRequest          = 400
+	forbidden           = 403
+	conflict            = 409
+	tooManyRequests     = 429
+	serverError         = 500 // and above, but for these two
+	notImplemented      = 501
+	versionNotSupported = 505
+)
+
+// A Fault is an error from Google, in terms that any protocol can be put in.
+type Fault struct {
+	Status     int           // the HTTP status, or the one that the code maps to
+	Body       []byte        // Google's error as JSON, or whatever came instead
+	Cut        bool          // the body broke off
+	RetryAfter time.Duration // a hint from outside the body, or 0
+	Date       time.Time     // the server's clock, or zero
+}
+
+// MayPass reports whether a status leaves room for time to cure it. Any other is
+// Final, and its body need not be read.
+func MayPass(status int) bool {
+	switch status {
+	case badRequest, forbidden, conflict, tooManyRequests:
+		return true
+	}
+	return status >= serverError && status != notImplemented && status != versionNotSupported
+}
+
+// Of judges a fault.
+func Of(f Fault) Verdict {
+	if !MayPass(f.Status) {
 		return Verdict{}
 	}
-	captured := wire.Capture(resp)
-	captured.Fill(wire.MaxError)
-	if captured.End() == nil {
-		return Verdict{} // not an error of Google's: it passes through whole
-	}
-	body := parseBody(captured.Bytes())
-	v := Verdict{Message: body.Message, Hint: max(retryAfter(resp.Header), body.retryDelay())}
-	v.Kind = v.classify(resp.StatusCode, &body)
-	if v.Kind == Final && captured.Cut() != nil && body.Message == "" {
+	body := parseBody(f.Body)
+	v := Verdict{Message: body.Message, Hint: max(f.RetryAfter, body.retryDelay()), Date: f.Date}
+	v.Kind = v.classify(f.Status, &body)
+	if v.Kind == Final && f.Cut && body.Message == "" {
 		v.Kind = Cut
 	}
 	return v
@@ -83,15 +98,15 @@ func (v *Verdict) classify(status int, b *errorBody) Kind {
 	switch {
 	case b.Operation != "":
 		return Final // a failed operation, whatever its codes
-	case status >= http.StatusInternalServerError:
+	case status >= serverError:
 		return ServerError
-	case status == http.StatusTooManyRequests, status == http.StatusForbidden && (saysRate || tooMany):
+	case status == tooManyRequests, status == forbidden && (saysRate || tooMany):
 		return v.classifyQuota(b, saysRate, tooMany)
 	case b.hasReason("operationInProgress", "CLUSTER_ALREADY_HAS_OPERATION"):
 		return Occupied
 	case b.hasReason("resourceNotReady", "RESOURCE_NOT_READY"), busy.MatchString(b.Message):
 		return Busy
-	case status == http.StatusBadRequest && !b.hasSharpReason() && occupied.MatchString(b.Message):
+	case status == badRequest && !b.hasSharpReason() && occupied.MatchString(b.Message):
 		return Occupied
 	}
 	return Final
@@ -115,34 +130,4 @@ func (v *Verdict) classifyQuota(b *errorBody, saysRate, tooMany bool) Kind {
 	}
 	v.Quota.Main = false
 	return Exhausted
-}
-
-// Message returns the message of an error response that wire has read, or the
-// status's own text.
-func Message(resp *http.Response) string {
-	if body := parseBody(wire.Capture(resp).Bytes()); body.Message != "" {
-		return body.Message
-	}
-	return http.StatusText(resp.StatusCode)
-}
-
-// retryAfter reads seconds, or a date, which is measured from the server's own
-// clock so that the client's may be off.
-func retryAfter(h http.Header) time.Duration {
-	value := strings.TrimSpace(h.Get("Retry-After"))
-	if value == "" {
-		return 0
-	}
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, 1e9) * float64(time.Second))
-	}
-	until, err := http.ParseTime(value)
-	if err != nil {
-		return 0
-	}
-	now, err := http.ParseTime(h.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
-	return max(until.Sub(now), 0)
 }

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
 )
 
 func judge(status int, body, retryAfter string) (refusal.Verdict, string) {
 	resp := &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {retryAfter}}, Body: io.NopCloser(strings.NewReader(body))}
-	v := refusal.Of(resp)
+	v := rest.Judge(resp)
 	left, _ := io.ReadAll(resp.Body)
 	return v, string(left)
 }

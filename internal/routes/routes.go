@@ -6,6 +6,7 @@ package routes
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -29,35 +30,21 @@ type Route struct {
 	BodyKey  bool   // a requestId in the body deduplicates it
 }
 
-// Method returns the HTTP method that Google acts on.
-func Method(req *http.Request) string {
-	switch req.Method {
-	case "":
-		return http.MethodGet
-	case http.MethodPost:
-		if override := apiurl.Header(req.Header, "X-Http-Method-Override", "x-http-method-override"); override != "" {
-			return strings.ToUpper(override)
-		}
-	}
-	return req.Method
-}
-
-// Of returns the route of a request.
-func Of(req *http.Request) Route {
-	method := Method(req)
+// Of returns the route of a request with that HTTP method and URL. The service
+// is empty if the URL does not name one.
+func Of(service, method string, u *url.URL) Route {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions:
-		path := req.URL.Path
+		path := u.Path
 		return Route{Read: !strings.HasSuffix(path, restore), LongPoll: strings.HasSuffix(path, wait), Pass: true}
 	}
-	if servesUserData(req.URL.Hostname()) {
+	if servesUserData(u.Hostname()) {
 		return Route{Pass: true}
 	}
-	service, known := apiurl.Service(req.URL)
-	if !known {
+	if service == "" {
 		service = anyService
 	}
-	path := apiurl.TrimUpload(req.URL.EscapedPath())
+	path := apiurl.TrimUpload(u.EscapedPath())
 	if route, ok := Find(service, method, path); ok {
 		return route
 	}
@@ -102,11 +89,6 @@ const (
 	restore = ":restore" // Vertex AI restores a dataset version by GET
 	wait    = ":wait"    // Colaboratory's long poll
 )
-
-// IsPlainGET reports whether a GET of the path is a read that does not hang.
-func IsPlainGET(path string) bool {
-	return !strings.HasSuffix(path, restore) && !strings.HasSuffix(path, wait)
-}
 
 // Find looks a route up in the table. The path is escaped.
 func Find(service, method, path string) (Route, bool) {

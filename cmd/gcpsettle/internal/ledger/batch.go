@@ -3,6 +3,7 @@ package ledger
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"io"
 	"maps"
 	"mime"
@@ -11,7 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gcpsettle/gcpsettle/internal/routes"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -24,34 +26,34 @@ type part struct {
 // An innerCall is one request of a batch.
 type innerCall struct {
 	id  string
-	req *http.Request
+	req *apicall.Description
 }
 
-func (c innerCall) starts() bool { return routes.Of(c.req).Starts }
+func (c innerCall) starts() bool { return c.req.Route.Starts }
 
-func isBatch(req *http.Request) bool {
-	return req.Method == http.MethodPost && strings.HasPrefix(req.URL.Path+"/", "/batch/")
+func isBatch(req *apicall.Description) bool {
+	return req.Verb == http.MethodPost && strings.HasPrefix(req.URL.Path+"/", "/batch/")
 }
 
 // MayStart reports whether a request, or one in its batch, is known to start an operation.
-func MayStart(req *http.Request) bool {
+func MayStart(req *apicall.Description) bool {
 	if isBatch(req) {
 		return slices.ContainsFunc(innerCalls(req), innerCall.starts)
 	}
-	route := routes.Of(req)
+	route := req.Route
 	return route.Starts && !route.Workload && !route.Pass
 }
 
 // watchBatch does for each call in a batch what is done for a call on its own.
 // gcloud sends several changes in one, and polls for them in another.
-func (l *Ledger) watchBatch(req *http.Request, resp *http.Response) {
+func (l *Ledger) watchBatch(client context.Context, req *apicall.Description, resp *http.Response) {
 	calls := innerCalls(req)
 	starts := slices.ContainsFunc(calls, innerCall.starts)
 	if !starts && !slices.ContainsFunc(calls, func(c innerCall) bool { return l.pollReader(c.req) != nil }) {
 		return
 	}
 	contentType := resp.Header.Get("Content-Type")
-	tap(req, resp, starts, func(body []byte, delivered bool) {
+	tap(client, resp, starts, func(body []byte, delivered bool) {
 		answers := split(contentType, bytes.NewReader(body))
 		for i, call := range calls {
 			at := i // without IDs, answers come in order
@@ -66,19 +68,19 @@ func (l *Ledger) watchBatch(req *http.Request, resp *http.Response) {
 }
 
 // readPart takes in one answer, and reports whether it could be read.
-func (l *Ledger) readPart(req *http.Request, answer part, delivered bool) bool {
-	resp, err := http.ReadResponse(answer.text, req)
+func (l *Ledger) readPart(req *apicall.Description, answer part, delivered bool) bool {
+	resp, err := http.ReadResponse(answer.text, &http.Request{Method: req.Verb})
 	if err != nil {
 		return false
 	}
 	defer func() { _ = resp.Body.Close() }()
-	op, started := new(opwatch.Watcher).Recognize(req, resp)
+	op, started := new(opwatch.Watcher).RecognizeAnswer(req, rest.AnswerOf(resp))
 	switch read := l.pollReader(req); {
 	case started && delivered:
-		l.Answered(op, nil, IsMasked(req))
+		l.Answered(op, nil, req.Masked())
 	case started:
 		l.Started(op)
-	case resp.StatusCode/100 == 2 && IsMasked(req) && MayStart(req):
+	case resp.StatusCode/100 == 2 && req.Masked() && MayStart(req):
 		l.Masked(req, resp)
 	case read != nil && delivered && resp.StatusCode/100 == 2:
 		body, _ := io.ReadAll(resp.Body) // a cut document does not parse
@@ -89,7 +91,7 @@ func (l *Ledger) readPart(req *http.Request, answer part, delivered bool) bool {
 
 // innerCalls returns the requests in a batch, each with the batch's host and
 // credentials. A batch that was too large to keep has none.
-func innerCalls(batch *http.Request) (calls []innerCall) {
+func innerCalls(batch *apicall.Description) (calls []innerCall) {
 	if batch.GetBody == nil {
 		return nil
 	}
@@ -98,7 +100,7 @@ func innerCalls(batch *http.Request) (calls []innerCall) {
 		return nil
 	}
 	defer func() { _ = body.Close() }()
-	for _, p := range split(batch.Header.Get("Content-Type"), body) {
+	for _, p := range split(http.Header(batch.Header).Get("Content-Type"), body) {
 		// A part may leave out the HTTP version.
 		line, _ := p.text.ReadString('\n')
 		fields := append(strings.Fields(line), "", "")
@@ -107,11 +109,12 @@ func innerCalls(batch *http.Request) (calls []innerCall) {
 		if err != nil {
 			break
 		}
-		header := batch.Header.Clone()
+		header := http.Header(batch.Header).Clone()
 		maps.Copy(header, req.Header)
 		req.Header, req.Host, req.Body = header, batch.Host, nil
 		req.URL.Scheme, req.URL.Host, req.URL.User = batch.URL.Scheme, batch.URL.Host, nil
-		calls = append(calls, innerCall{p.id, req})
+		inner := rest.Describe(req)
+		calls = append(calls, innerCall{p.id, &inner})
 	}
 	return calls
 }

@@ -5,15 +5,14 @@ package ledger
 
 import (
 	"errors"
-	"net/http"
 	"path"
 	"strings"
 	"sync"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
-	"github.com/gcpsettle/gcpsettle/internal/routes"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -61,11 +60,9 @@ func (l *Ledger) Answered(op opwatch.Operation, err error, masked bool) {
 }
 
 // Lost notes a call that may have started an operation, which cannot be followed.
-func (l *Ledger) Lost(req *http.Request, why string) {
-	op := opwatch.Operation{Type: routes.Of(req).Name}
-	op.Service, _ = apiurl.Service(req.URL)
-	op.Project, op.Location = apiurl.Scope(req.URL.Path)
-	_, _, target := apiurl.SplitVersion(req.URL.Path)
+func (l *Ledger) Lost(call *apicall.Description, why string) {
+	op := opwatch.Operation{Type: call.Route.Name, Service: call.Service, Project: call.Project, Location: call.Location}
+	_, _, target := apiurl.SplitVersion(call.URL.Path)
 	op.Target = strings.TrimPrefix(target, "/")
 
 	l.mu.Lock()
@@ -103,20 +100,19 @@ func (l *Ledger) close(e *entry, result report.Operation, seen bool) {
 }
 
 // saw takes in a document that the command was given, if it is the end of a noted operation.
-func (l *Ledger) saw(poll *http.Request, document []byte) {
+func (l *Ledger) saw(poll *apicall.Description, document []byte) {
 	end, ok := opwatch.Parse(document)
-	if !ok || !end.Done || IsMasked(poll) && end.Err() == nil {
+	if !ok || !end.Done || poll.Masked() && end.Err() == nil {
 		return
 	}
 	for _, problems := range [][]opwatch.Problem{end.Errors, end.Warnings} {
 		for i, p := range problems {
-			problems[i].Message = redact.Text(p.Message, poll) // Google can echo a credential
+			problems[i].Message = redact.Text(p.Message, poll.Credentials()) // Google can echo a credential
 		}
 	}
-	service, _ := apiurl.Service(poll.URL)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, e := range l.byID[id{service, path.Base(end.Name)}] {
+	for _, e := range l.byID[id{poll.Service, path.Base(end.Name)}] {
 		if e.op != nil && e.op.Name == end.Name {
 			op := *e.op
 			op.Done, op.Errors, op.Warnings = true, end.Errors, end.Warnings

@@ -8,8 +8,9 @@ import (
 	"net/http"
 	"path"
 
-	"github.com/gcpsettle/gcpsettle/internal/apiurl"
-	"github.com/gcpsettle/gcpsettle/internal/wire"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -21,27 +22,20 @@ var kinds = map[string]string{
 	"compute": "compute#operation", "deploymentmanager": "deploymentmanager#operation", "sqladmin": "sql#operation",
 }
 
-// IsMasked reports whether a request asks for only some fields of its answer.
-func IsMasked(req *http.Request) bool {
-	_, plain := apiurl.Param(req.URL.RawQuery, "fields")
-	_, system := apiurl.Param(req.URL.RawQuery, "$fields")
-	return plain || system || req.Header.Get("X-Goog-Fieldmask") != ""
-}
-
 // Masked notes the operation in an answer whose field mask left too little to
 // recognise it by. Its name or its link is enough to follow it.
-func (l *Ledger) Masked(req *http.Request, resp *http.Response) {
-	body := wire.Capture(resp)
-	body.Fill(wire.MaxDocument)
-	if op, ok := unmask(req, body.Bytes()); ok {
+func (l *Ledger) Masked(call *apicall.Description, resp *http.Response) {
+	body := rest.Peek(resp)
+	body.Fill(readahead.MaxDocument)
+	if op, ok := unmask(call, body.Bytes()); ok {
 		l.Started(op)
 	} else {
-		l.Lost(req, hiddenByMask)
+		l.Lost(call, hiddenByMask)
 	}
 }
 
 // unmask restores the fields by which a running operation is recognised.
-func unmask(req *http.Request, answer []byte) (opwatch.Operation, bool) {
+func unmask(call *apicall.Description, answer []byte) (opwatch.Operation, bool) {
 	var doc struct {
 		Kind     string `json:"kind,omitempty"`
 		Name     string `json:"name"`
@@ -53,11 +47,10 @@ func unmask(req *http.Request, answer []byte) (opwatch.Operation, bool) {
 	if json.Unmarshal(answer, &doc) != nil || doc.Name == "" && doc.SelfLink == "" {
 		return opwatch.Operation{}, false
 	}
-	service, _ := apiurl.Service(req.URL)
-	doc.Kind, doc.Status = kinds[service], "RUNNING"
+	doc.Kind, doc.Status = kinds[call.Service], "RUNNING"
 	doc.Name = cmp.Or(doc.Name, path.Base(doc.SelfLink))
 	doc.SelfLink = cmp.Or(doc.SelfLink, "/operations/"+doc.Name) // the call then gives the scope
 	whole, _ := json.Marshal(doc)                                // strings cannot fail to encode
-	op, ok := new(opwatch.Watcher).Recognize(req, &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(whole))})
+	op, ok := new(opwatch.Watcher).RecognizeAnswer(call, rest.AnswerOf(&http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(whole))}))
 	return op, ok && op.Token() != ""
 }

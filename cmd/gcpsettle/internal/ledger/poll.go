@@ -1,25 +1,26 @@
 package ledger
 
 import (
-	"encoding/json"
+	"context"
 	"net/http"
 	"path"
 	"strings"
 
-	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
 // Watch arranges for the answer to a command's request to be read as it streams
 // by, if it may start an operation inside a batch or end a noted one. Any other
 // answer is left alone.
-func (l *Ledger) Watch(req *http.Request, resp *http.Response) {
+func (l *Ledger) Watch(client context.Context, req *apicall.Description, resp *http.Response) {
 	if resp.StatusCode/100 != 2 {
 		return
 	}
 	if isBatch(req) {
-		l.watchBatch(req, resp)
+		l.watchBatch(client, req, resp)
 	} else if read := l.pollReader(req); read != nil {
-		tap(req, resp, false, func(body []byte, delivered bool) {
+		tap(client, resp, false, func(body []byte, delivered bool) {
 			if delivered {
 				read(body)
 			}
@@ -29,39 +30,34 @@ func (l *Ledger) Watch(req *http.Request, resp *http.Response) {
 
 // pollReader returns what reads the answer to a request, or nil if the request
 // asks after no open operation.
-func (l *Ledger) pollReader(req *http.Request) func(body []byte) {
-	service, _ := apiurl.Service(req.URL)
+func (l *Ledger) pollReader(req *apicall.Description) func(body []byte) {
+	service := req.Service
 	last, verb, _ := strings.Cut(path.Base(strings.TrimSuffix(req.URL.Path, "/wait")), ":")
 	saw := func(document []byte) { l.saw(req, document) }
 	switch {
 	case l.awaits(id{service, last}), l.awaits(id{service, last + ":" + verb}), verb == "fetchPredictOperation":
 		return saw
 	case (last == "operations" || last == "transferOperations") && l.Open() > 0:
-		return func(body []byte) {
-			for _, document := range listed(body) {
-				saw(document)
-			}
-		}
+		return func(page []byte) { eachListed(page, saw) }
 	}
 	return nil
 }
 
-// listed returns the operations on a page of a list, or of Compute's aggregated list.
-func listed(body []byte) []json.RawMessage {
-	var page struct {
-		Operations []json.RawMessage
-		Items      json.RawMessage
+// eachListed calls f with the operations on a page of a list, or of Compute's aggregated list.
+func eachListed(body []byte, f func(document []byte)) {
+	page, state := jsonscan.Scan(body)
+	if state != jsonscan.Complete {
+		return
 	}
-	if json.Unmarshal(body, &page) != nil {
-		return nil
-	}
-	var items []json.RawMessage
-	if json.Unmarshal(page.Items, &items) != nil {
-		var scopes map[string]struct{ Operations []json.RawMessage }
-		_ = json.Unmarshal(page.Items, &scopes) // any other form lists nothing
-		for _, scope := range scopes {
-			items = append(items, scope.Operations...)
+	each := func(list []byte) {
+		for document := range jsonscan.Elements(list) {
+			f(document)
 		}
 	}
-	return append(items, page.Operations...)
+	each(page.Raw("items"))
+	each(page.Raw("operations"))
+	for m := range page.Object("items").All() {
+		scope, _ := jsonscan.Scan(m.Value)
+		each(scope.Raw("operations"))
+	}
 }

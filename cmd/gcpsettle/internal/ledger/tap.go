@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/gcpsettle/gcpsettle/internal/wire"
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
 )
 
 // A tappedBody keeps a copy of a response's body without delaying it.
@@ -26,9 +26,9 @@ type tappedBody struct {
 
 // tap calls done once, with as much of the body as came, and before the client
 // can have had its last byte. With drain it reads on after the client has left.
-func tap(req *http.Request, resp *http.Response, drain bool, done func(body []byte, delivered bool)) {
+func tap(client context.Context, resp *http.Response, drain bool, done func(body []byte, delivered bool)) {
 	resp.Body = &tappedBody{
-		ReadCloser: resp.Body, client: req.Context(), length: resp.ContentLength, drain: drain, done: done,
+		ReadCloser: resp.Body, client: client, length: resp.ContentLength, drain: drain, done: done,
 		zipped: strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip"),
 	}
 }
@@ -40,7 +40,7 @@ func (b *tappedBody) Read(p []byte) (int, error) {
 	}
 	b.kept = append(b.kept, p[:n]...)
 	b.gone = b.gone || n > 0 && b.client.Err() != nil
-	if err != nil || int64(len(b.kept)) == b.length || len(b.kept) > wire.MaxDocument {
+	if err != nil || int64(len(b.kept)) == b.length || len(b.kept) > readahead.MaxDocument {
 		b.finish()
 	}
 	return n, err
@@ -48,7 +48,7 @@ func (b *tappedBody) Read(p []byte) (int, error) {
 
 func (b *tappedBody) Close() error {
 	if b.done != nil && b.drain {
-		rest, _ := io.ReadAll(io.LimitReader(b.ReadCloser, wire.MaxDocument))
+		rest, _ := io.ReadAll(io.LimitReader(b.ReadCloser, readahead.MaxDocument))
 		b.kept, b.gone = append(b.kept, rest...), b.gone || len(rest) > 0
 	}
 	if b.done != nil {
@@ -62,7 +62,7 @@ func (b *tappedBody) finish() {
 	b.kept, b.done = nil, nil
 	if b.zipped {
 		if unzipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
-			body, _ = io.ReadAll(io.LimitReader(unzipped, wire.MaxDocument)) // a cut document does not parse
+			body, _ = io.ReadAll(io.LimitReader(unzipped, readahead.MaxDocument)) // a cut document does not parse
 		}
 	}
 	done(body, !b.gone)

@@ -1,7 +1,6 @@
 package notice_test
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -28,11 +27,13 @@ func TestQueueLines(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				ctx, cancel := context.WithTimeout(t.Context(), tt.watch)
-				defer cancel()
 				tt.state.OpensAt = time.Now().Add(40 * time.Second)
 				var out strings.Builder
-				notice.NewPrinter(&out).WatchQueues(ctx, func() []ratelimit.State { return []ratelimit.State{tt.state} }, 20)
+				queued := notice.NewPrinter(&out).Queues(20)
+				for range tt.watch / time.Second {
+					queued(tt.state)
+					time.Sleep(time.Second)
+				}
 				if out.String() != tt.want {
 					t.Errorf("got %q, want %q", &out, tt.want)
 				}

@@ -1,42 +1,33 @@
 package notice
 
 import (
-	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
 
-const (
-	queueCheck  = 250 * time.Millisecond
-	queueRepeat = time.Minute
-)
+const queueRepeat = time.Minute
 
-// WatchQueues prints a line for a bucket in which calls wait, at most once a
-// minute, until ctx ends. The rate is the fixed one, or zero.
-func (p *Printer) WatchQueues(ctx context.Context, buckets func() []ratelimit.State, perSecond float64) {
+// Queues returns a function for transport.OnQueue, which prints a line for a
+// bucket in which calls wait, at most once a minute. The rate is the fixed one, or zero.
+func (p *Printer) Queues(perSecond float64) func(ratelimit.State) {
 	type gate struct {
 		key    ratelimit.Key
 		method string
 	}
-	told := map[gate]time.Time{}
-	ticker := time.NewTicker(queueCheck)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
+	var printed sync.Map // the gates that have had a line in the last minute
+	return func(bucket ratelimit.State) {
+		g, line := gate{bucket.Key, bucket.Method}, queueLine(bucket, perSecond)
+		if line == "" {
 			return
-		case <-ticker.C:
 		}
-		for _, b := range buckets() {
-			g := gate{b.Key, b.Method}
-			if line := queueLine(b, perSecond); line != "" && time.Since(told[g]) >= queueRepeat {
-				told[g] = time.Now()
-				p.Print(line)
-			}
+		if _, recent := printed.LoadOrStore(g, true); !recent {
+			time.AfterFunc(queueRepeat, func() { printed.Delete(g) })
+			p.Print(line)
 		}
 	}
 }

@@ -39,7 +39,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 		// 502 by sending the mutation again.
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			if r.Context().Err() == nil {
-				p.config.Warn("no answer from " + r.URL.Host + ": " + redact.Text(err.Error(), r))
+				p.config.Warn("no answer from " + r.URL.Host + ": " + redact.Text(err.Error(), redact.Request{Query: r.URL.RawQuery, Header: r.Header}))
 			}
 			panic(http.ErrAbortHandler)
 		},

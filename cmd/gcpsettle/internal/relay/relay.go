@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -16,9 +15,9 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
-	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
-	"github.com/gcpsettle/gcpsettle/internal/routes"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 	"github.com/gcpsettle/gcpsettle/transport"
@@ -38,8 +37,9 @@ type Config struct {
 	Limiter *ratelimit.Limiter
 	// Hold answers a call only when its operation has ended.
 	Hold bool
-	// Logger, if not nil, is told of waits and resends.
-	Logger *slog.Logger
+	// OnResend and OnQueue, if not nil, are the transport's hooks.
+	OnResend func(transport.Resend)
+	OnQueue  func(ratelimit.State)
 }
 
 // A Relay is the RoundTripper of one run.
@@ -59,21 +59,22 @@ func New(ctx context.Context, config Config) *Relay {
 		mode = transport.Wait()
 	}
 	base := &sender{base: config.Base, abandon: ctx}
-	return &Relay{hold: config.Hold, transport: transport.New(base, mode, transport.WithLimiter(config.Limiter), transport.WithLogger(config.Logger))}
+	return &Relay{hold: config.Hold, transport: transport.New(base, mode, transport.WithLimiter(config.Limiter),
+		transport.OnResend(config.OnResend), transport.OnQueue(config.OnQueue))}
 }
 
 // RoundTrip makes one of the child's calls, and notes what it starts or ends.
 func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := &call{own: req, starts: ledger.MayStart(req)}
-	c.project, _ = apiurl.Scope(req.URL.Path)
+	about := rest.Describe(req)
+	c := &call{own: req, project: about.Project, starts: ledger.MayStart(&about)}
 	var started *opwatch.Operation
 	note := func(op opwatch.Operation) { started = &op }
 	ctx := transport.WithCallOptions(withCall(req.Context(), c),
-		transport.MaxDelay(delayLimit(req)), transport.OnStart(note), transport.OnProgress(note))
+		transport.MaxDelay(delayLimit(&about)), transport.OnStart(note), transport.OnProgress(note))
 	resp, err := r.transport.RoundTrip(req.WithContext(ctx))
 
 	gone := req.Context().Err() != nil
-	masked := !r.hold && ledger.IsMasked(req) // a hold drops the mask
+	masked := !r.hold && about.Masked() // a hold drops the mask
 	unsent := errors.As(err, new(*transport.NotSentError))
 	switch {
 	case started != nil && gone:
@@ -82,15 +83,15 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	case started != nil:
 		r.ledger.Answered(*started, err, masked)
 	case err != nil && c.starts && gone && !unsent:
-		r.ledger.Lost(req, "the command left before Google answered, so the change may have been applied")
+		r.ledger.Lost(&about, "the command left before Google answered, so the change may have been applied")
 	case err != nil:
 	case c.starts && resp.StatusCode/100 == 2 && isOpaque(resp):
-		r.ledger.Lost(req, "the answer is not JSON, plain or gzipped, so it could not be read")
-	case c.starts && masked && resp.StatusCode/100 == 2 && routes.Of(req).Starts:
-		r.ledger.Masked(req, resp)
+		r.ledger.Lost(&about, "the answer is not JSON, plain or gzipped, so it could not be read")
+	case c.starts && masked && resp.StatusCode/100 == 2 && about.Route.Starts:
+		r.ledger.Masked(&about, resp)
 	default:
 		r.count(resp)
-		r.ledger.Watch(req, resp)
+		r.ledger.Watch(req.Context(), &about, resp)
 	}
 	r.total.Add(1)
 	if c.attempts > 1 {
@@ -108,8 +109,8 @@ func isOpaque(resp *http.Response) bool {
 	return encoding != "" && encoding != "identity" && encoding != "gzip" || strings.Contains(resp.Header.Get("Content-Type"), "protobuf")
 }
 
-func delayLimit(req *http.Request) time.Duration {
-	if service, _ := apiurl.Service(req.URL); service == "container" && !routes.Of(req).Read {
+func delayLimit(call *apicall.Description) time.Duration {
+	if call.Service == "container" && !call.Route.Read {
 		return maxGKEDelay
 	}
 	return maxDelay
@@ -120,7 +121,7 @@ func (r *Relay) count(resp *http.Response) {
 	if resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusTooManyRequests {
 		return
 	}
-	switch refusal.Of(resp).Kind {
+	switch rest.Judge(resp).Kind {
 	case refusal.Rate, refusal.ResourceRate, refusal.Exhausted:
 		r.refused.Add(1)
 	}

@@ -1,13 +1,10 @@
-// Package wire holds the mechanics that opwatch and transport share: looking into
-// a body without taking it from the caller, sending one poll, and waiting.
-package wire
+// Package readahead looks at the start of a body without taking it from its reader.
+package readahead
 
 import (
 	"compress/gzip"
 	"errors"
 	"io"
-	"net/http"
-	"strings"
 	"sync"
 )
 
@@ -31,24 +28,14 @@ type Body struct {
 	textEnd  error
 }
 
-// Capture makes the response's body a Body, unless it is one, and returns it.
-// The body must not have been read from.
-func Capture(resp *http.Response) *Body {
-	if b, ok := resp.Body.(*Body); ok {
-		return b
-	}
-	b := &Body{source: resp.Body, zipped: strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip")}
-	if b.source == nil {
-		b.source = http.NoBody
-	}
-	// The spare byte lets the read that finds the end fit too.
+// New returns a Body over source, which must not have been read from. The
+// length is the one that the server stated, or -1.
+func New(source io.ReadCloser, length int64, zipped bool) *Body {
 	size := int64(1536)
-	if 0 < resp.ContentLength && resp.ContentLength < 64<<10 {
-		size = resp.ContentLength + 1
+	if 0 < length && length < 64<<10 {
+		size = length + 1 // the spare byte lets the read that finds the end fit too
 	}
-	b.raw = make([]byte, 0, size)
-	resp.Body = b
-	return b
+	return &Body{source: source, zipped: zipped, raw: make([]byte, 0, size)}
 }
 
 // Bytes returns what has been read ahead, unzipped.
@@ -84,6 +71,17 @@ func (b *Body) Fill(limit int) {
 	for b.End() == nil && len(b.Bytes()) <= limit {
 		b.More()
 	}
+}
+
+// Detach reads the source to its end, which closes it, so that the body can be
+// kept or dropped without holding a connection. It reports false, and leaves
+// the source open, if that takes more than limit bytes. Fill is not enough:
+// it stops where a body proves not to be the gzip that it claims to be.
+func (b *Body) Detach(limit int) bool {
+	for b.rawEnd == nil && len(b.raw) <= limit {
+		b.moreRaw()
+	}
+	return b.rawEnd != nil
 }
 
 // More reads ahead once, and blocks only until something arrives.

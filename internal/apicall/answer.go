@@ -1,0 +1,67 @@
+package apicall
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
+	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+// An Answer is what one attempt brought: a response, or an error.
+type Answer struct {
+	Status   int // as HTTP numbers it; 0 with an error
+	Response Response
+	Err      error
+	// Verdict says whether time can cure the answer. Unless it is Final, the
+	// response holds no connection, so it can be kept for the caller or dropped.
+	Verdict refusal.Verdict
+}
+
+// A Response is a protocol's own response, as far as anything below its adapter
+// looks at it.
+type Response interface {
+	// MayBeDocument reports whether there is a body that ends the call.
+	MayBeDocument() bool
+	// MayBeJSON reports whether the body's stated type allows it to be JSON.
+	MayBeJSON() bool
+	// Peek returns the body for a look ahead. The caller loses none of it.
+	Peek() *readahead.Body
+	// Sent returns the request as it finally went, with the credentials and the
+	// quota project that authentication added.
+	Sent() redact.Request
+	// StatusText names the status.
+	StatusText() string
+}
+
+// OK reports whether Google said yes.
+func (a *Answer) OK() bool { return a.Status/100 == 2 }
+
+// Redact masks the credentials of the request that the answer is to.
+func (a *Answer) Redact(text string, to *Description) string {
+	if a.Response == nil {
+		return redact.Text(text, to.Credentials())
+	}
+	return redact.Text(text, to.Credentials(), a.Response.Sent())
+}
+
+// Message returns what an answer that is no success says, with no credential in it.
+func (a *Answer) Message(to *Description) string {
+	switch {
+	case a.Err != nil:
+		return a.Redact(a.Err.Error(), to)
+	case a.Verdict.Message != "":
+		return a.Redact(a.Verdict.Message, to)
+	}
+	return a.Response.StatusText()
+}
+
+// A Poller asks after an operation or its target. The body of its answer has been
+// read and closed, and may be cut or over its limit.
+type Poller interface {
+	Poll(ctx context.Context, poll *Description) Answer
+}
+
+// ErrNoTurn is a Poller's error for a poll that could not leave its queue in time.
+var ErrNoTurn = errors.New("it had to wait for quota")

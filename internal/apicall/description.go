@@ -1,0 +1,120 @@
+// Package apicall holds a request to Google and its answer in terms that belong
+// to no protocol. An adapter describes a request once, and everything below the
+// adapter reads that description.
+package apicall
+
+import (
+	"cmp"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/routes"
+)
+
+// A Request is a request in its REST form, which Google defines for the methods
+// of every protocol.
+type Request struct {
+	Verb    string // the HTTP method that Google acts on
+	URL     *url.URL
+	Host    string // overrides the URL's, if set
+	Header  map[string][]string
+	GetBody func() (io.ReadCloser, error) // nil if there is no body, or it cannot be read again
+}
+
+// A Description says what a request is. The fields are what every call needs,
+// and the methods work out what only some do.
+type Description struct {
+	Request
+	Service  string // such as "compute"; the host, if the URL does not name one
+	Project  string // as the path names it
+	Location string // the zone, region or location in the path
+	Route    routes.Route
+	Keyed    bool // the query has a requestId that deduplicates
+}
+
+// Describe works out what a request is.
+func Describe(r Request) Description {
+	d := Description{Request: r}
+	d.Project, d.Location = apiurl.Scope(r.URL.Path)
+	service, known := apiurl.Service(r.URL)
+	if d.Service = service; !known {
+		service = ""
+	}
+	d.Route = routes.Of(service, r.Verb, r.URL)
+	return d
+}
+
+// String names the API method, such as "POST projects/*/serviceAccounts".
+func (d *Description) String() string { return d.Verb + " " + apiurl.Shape(d.URL.EscapedPath()) }
+
+// Credentials returns the parts of the request that can hold a credential.
+func (d *Description) Credentials() redact.Request {
+	return redact.Request{Query: d.URL.RawQuery, Header: d.Header}
+}
+
+// QuotaProjectIn returns the quota project that a request's headers name, if any.
+func QuotaProjectIn(header map[string][]string) string {
+	return apiurl.Header(header, "X-Goog-User-Project", "x-goog-user-project")
+}
+
+// ChargedProject returns the project whose quota the request spends, given the
+// quota project that authentication adds to it, if any.
+func (d *Description) ChargedProject(added string) string {
+	charged, query := cmp.Or(added, QuotaProjectIn(d.Header)), d.URL.RawQuery
+	if charged != "" || !strings.Contains(query, "userProject=") && !strings.Contains(query, "project=") {
+		return cmp.Or(charged, d.Project)
+	}
+	user, _ := apiurl.Param(query, "userProject")
+	system, _ := apiurl.Param(query, "$userProject")
+	named, _ := apiurl.Param(query, "project")
+	return cmp.Or(user, system, d.Project, named)
+}
+
+// Body returns the members in the first MiB of the request's JSON body, if the
+// body can be read again.
+func (d *Description) Body() jsonscan.Object {
+	if d.GetBody == nil {
+		return jsonscan.Object{}
+	}
+	body, err := d.GetBody()
+	if err != nil {
+		return jsonscan.Object{}
+	}
+	defer func() { _ = body.Close() }()
+	data, _ := io.ReadAll(io.LimitReader(body, 1<<20))
+	object, _ := jsonscan.Scan(data)
+	return object
+}
+
+// IsRequestID rules out the values that Google does not deduplicate on.
+func IsRequestID(id string) bool { return strings.Trim(id, "0-") != "" }
+
+// Repeatable reports whether the request does no harm if it is applied twice.
+func (d *Description) Repeatable() bool {
+	return d.Route.Read || d.Keyed || d.Route.BodyKey && IsRequestID(d.Body().Text("requestId"))
+}
+
+// KeyLifetime returns how long Google can be trusted to remember the request's key.
+// Most methods promise an hour. BigQuery, whose key is in the body, promises 15 minutes.
+func (d *Description) KeyLifetime() time.Duration {
+	if d.Keyed {
+		return 50 * time.Minute
+	}
+	return 10 * time.Minute
+}
+
+// DryRun reports whether the request only asks for validation.
+func (d *Description) DryRun() bool {
+	body := d.Body()
+	for _, name := range []string{"validateOnly", "validate_only", "dryRun", "dry_run"} {
+		if value, _ := apiurl.Param(d.URL.RawQuery, name); value == "true" || body.Text(name) == "true" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,123 @@
+// Package engine is the life of one call, in any protocol:
+//
+//	settle ▸ resend ▸ throttle ▸ the adapter's Send
+//	   └─ polls ─┘
+//
+// Settling waits for the operation that a call starts. Resending repeats a
+// request that Google refused, or that is safe to repeat after a failure.
+// Throttling holds a request while its quota is spent. Reads, changes and polls
+// all take this one path, on the caller's goroutine.
+//
+// An [Adapter] does all that depends on the protocol.
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+// An Engine holds what the calls of a client share. It is safe for concurrent use.
+type Engine struct {
+	Limiter   *ratelimit.Limiter // nil without throttling
+	Observers []observe.Observer
+	Settings  Settings
+	// NotSent makes the error of a call that gave up before Google acted on it.
+	NotSent func(cause error) error
+	// Err, if set, is the bad option that fails every call.
+	Err error
+
+	// addedQuotaProject is the one that authentication adds, once an answer has shown it.
+	addedQuotaProject atomic.Pointer[string]
+}
+
+// A Sender sends the attempts of one request.
+type Sender interface {
+	// Send makes one attempt, and judges its answer.
+	Send(ctx context.Context) apicall.Answer
+	// Rewind readies another attempt, and reports whether it could.
+	Rewind() bool
+	// Abandon frees an attempt that is ready and will not be sent.
+	Abandon()
+}
+
+// An Adapter is the protocol's side of one call.
+type Adapter interface {
+	Sender
+	// Poller sends one poll, once.
+	apicall.Poller
+	// Prepare makes the changes that hold for every attempt, and keeps the call's
+	// description true to them. It comes before the first.
+	Prepare(*Settings)
+	// DefaultDeadline returns the deadline that the caller's client gives a call
+	// which has none, or 0.
+	DefaultDeadline(*opwatch.Operation) time.Duration
+
+	// These make the caller's answer from the call's first, which is closed.
+	Finished(first apicall.Answer, op *opwatch.Operation) apicall.Answer
+	HandedBack(first apicall.Answer, op *opwatch.Operation) apicall.Answer
+	Failed(*opwatch.FailedError) apicall.Answer
+}
+
+// A Call is one call with all its attempts and polls. An adapter sets the
+// Description. It embeds the Call in its own state, so that a call which goes
+// straight through costs one allocation.
+type Call struct {
+	apicall.Description
+
+	engine   *Engine
+	adapter  Adapter
+	ctx      context.Context // with the call's span, once it has one
+	settings *Settings
+	limits   timelimit.Limits
+	trace    *trace // nil until there is something to report
+}
+
+// Run takes a call to its end.
+func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answer {
+	if err := c.begin(ctx, e); err != nil {
+		adapter.Abandon()
+		return apicall.Answer{Err: e.NotSent(err)}
+	}
+	c.adapter = adapter
+	if c.Route.Starts {
+		c.startTrace()
+	}
+	adapter.Prepare(c.settings)
+	own := request{call: c, description: &c.Description, sender: adapter, limits: &c.limits}
+	answer := own.send()
+	if answer.OK() && !c.Route.Pass {
+		answer = c.settle(answer)
+	}
+	c.endTrace(&answer)
+	return answer
+}
+
+// Poll throttles and resends a poll that belongs to no call, such as one of a
+// resumed wait. Each attempt goes through once.
+func (e *Engine) Poll(ctx context.Context, poll *apicall.Description, once apicall.Poller) apicall.Answer {
+	c := &Call{Description: *poll}
+	if err := c.begin(ctx, e); err != nil {
+		return apicall.Answer{Err: e.NotSent(err)}
+	}
+	answer := c.sendPoll(ctx, poll, once)
+	c.endTrace(&answer)
+	return answer
+}
+
+func (c *Call) begin(ctx context.Context, e *Engine) (err error) {
+	if e.Err != nil {
+		return e.Err
+	}
+	if c.settings, err = e.Settings.with(ctx); err != nil {
+		return err
+	}
+	c.engine, c.ctx, c.limits = e, ctx, timelimit.Begin(ctx, &c.settings.Time)
+	return nil
+}

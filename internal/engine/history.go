@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+)
+
+// The statuses with which Google turns a request away before it looks at it.
+const (
+	unauthenticated = 401
+	forbidden       = 403
+	tooManyRequests = 429
+)
+
+// maxQueueCharge is the most that one wait in a queue takes from an allowance.
+// A long queue that moves must fail no one, but a call that is refused whenever
+// its turn comes has to end.
+const maxQueueCharge = time.Minute
+
+// A history is the failed attempts of a request. Their answers hold no
+// connection, so any of them can be dropped or given to the caller.
+type history struct {
+	last      apicall.Answer
+	at        time.Time
+	policy    policy
+	gated     bool            // a gate of the limiter times the next attempt
+	pause     time.Duration   // before the next attempt
+	queued    time.Duration   // since the last attempt
+	ambiguous *apicall.Answer // the attempt of a change that may have been applied
+
+	turn         turn // refused, and so keeping the request's position in the queue
+	refusedSince time.Time
+
+	spent      Allowances
+	count      [allowanceCount]int
+	lastResend float64 // how far before its limit the last resend goes, as a share of one gap
+	cutToFit   bool    // the last pause ended at that moment
+}
+
+func newHistory() *history { return &history{lastResend: rand.Float64()} }
+
+func (h *history) add(answer apicall.Answer, granted turn, gated, read bool) {
+	now := time.Now()
+	if !h.at.IsZero() {
+		charge := now.Sub(h.at) - h.queued
+		if h.gated {
+			charge += min(h.queued, maxQueueCharge)
+		}
+		h.spent[h.policy.allowance] += charge
+	}
+	h.last, h.at, h.policy, h.gated, h.queued = answer, now, policies[answer.Verdict.Kind], gated, 0
+	h.count[h.policy.allowance]++
+
+	if !gated {
+		h.turn, h.refusedSince = turn{}, time.Time{}
+	} else if h.turn = granted; h.refusedSince.IsZero() {
+		h.refusedSince = now
+	}
+
+	// A cut error is still an error. A cut success is worth more than any later
+	// failure, since it shows that the change was accepted.
+	refused := answer.Status/100 == 4
+	if answer.Verdict.Kind.Ambiguous() && !read && !refused && !h.wasAccepted() {
+		h.ambiguous = &answer
+	}
+}
+
+func (h *history) mayBeApplied() bool { return h != nil && h.ambiguous != nil }
+
+// wasAccepted reports whether an attempt got a success that was then cut.
+func (h *history) wasAccepted() bool { return h.mayBeApplied() && h.ambiguous.OK() }
+
+// best returns the answer for a caller whose call will not be resent. A refusal
+// would say that nothing happened, so an attempt that may have been applied
+// comes before it.
+func (h *history) best() apicall.Answer {
+	if h.mayBeApplied() {
+		return *h.ambiguous
+	}
+	return h.last
+}
+
+// conclude returns the answer for a caller whose last attempt got a final one.
+// Google checks credentials and quota before it looks for a repeated requestId,
+// so such an error says nothing about an earlier attempt.
+func (h *history) conclude(final apicall.Answer) apicall.Answer {
+	switch {
+	case !h.mayBeApplied(), final.OK(), errors.Is(final.Err, context.Canceled):
+		return final
+	case final.Err != nil:
+		return h.best()
+	case h.wasAccepted(), final.Status == unauthenticated, final.Status == forbidden, final.Status == tooManyRequests:
+		_ = final.Response.Peek().Close()
+		return h.best()
+	}
+	return final
+}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+// A request is the call's own or one of its polls, with its attempts.
+type request struct {
+	call        *Call
+	description *apicall.Description
+	sender      Sender
+	limits      *timelimit.Limits
+	pollCtx     context.Context // nil for the call's own request
+	past        *history        // nil until an attempt has failed
+}
+
+func (r *request) isPoll() bool { return r.pollCtx != nil }
+
+func (r *request) context() context.Context {
+	if r.isPoll() {
+		return r.pollCtx
+	}
+	return r.call.ctx
+}
+
+// send sends the request until it has an answer for the caller.
+func (r *request) send() apicall.Answer {
+	for {
+		granted, err := r.acquire()
+		if err != nil {
+			return r.giveUp(err) // its turn did not come
+		}
+		if r.past != nil {
+			r.call.trace.result.Resends++
+		}
+		answer := r.sender.Send(r.context())
+		gated := r.report(granted, &answer)
+		if answer.Verdict.Kind == refusal.Final {
+			return r.past.conclude(answer) // a success, or an error that time will not cure
+		}
+		if !r.resendAfter(answer, granted, gated) {
+			return r.past.best() // another attempt is unsafe, or there is no time for one
+		}
+		if err := timelimit.Sleep(r.context(), r.past.pause); err != nil {
+			return r.giveUp(err) // the caller has left
+		}
+	}
+}
+
+// resendAfter takes in a failed attempt, and readies the next if there is to be one.
+func (r *request) resendAfter(answer apicall.Answer, granted turn, gated bool) bool {
+	if r.past == nil {
+		r.past = newHistory()
+	}
+	r.past.add(answer, granted, gated, r.description.Route.Read)
+	if r.past.mayBeApplied() {
+		r.limits.MayBeApplied(r.description.KeyLifetime())
+	}
+	if !r.mayResend(&answer.Verdict) {
+		return false
+	}
+	allowance := r.call.settings.Allowances[r.past.policy.allowance]
+	limit := r.limits.Resend(allowance - r.past.spent[r.past.policy.allowance])
+	switch r.past.plan(limit, r.limits.Start()) {
+	case tooLate:
+		return false
+	case wasLast:
+		// The last resends are spread out, but a call gives up only at its limit.
+		if !r.isPoll() {
+			_ = timelimit.Sleep(r.context(), time.Until(limit.At))
+		}
+		return false
+	}
+	if !r.sender.Rewind() {
+		return false
+	}
+	r.announce(&answer, limit)
+	return true
+}
+
+// mayResend reports whether another attempt is allowed, safe and of any use.
+func (r *request) mayResend(v *refusal.Verdict) bool {
+	route := &r.description.Route
+	switch {
+	case r.call.settings.NoResending:
+		return false
+	case v.Kind == refusal.Busy && route.Read:
+		return false // that the resource is not ready is the answer to a read
+	case r.isPoll() && route.LongPoll:
+		return r.coversBucket(v) // the wait falls back to a GET, unless that would be refused too
+	case v.Kind.Ambiguous():
+		return r.description.Repeatable()
+	}
+	return true
+}
+
+func (r *request) announce(answer *apicall.Answer, limit timelimit.Limit) {
+	event := observe.Resend{
+		Service: r.description.Service, Cause: string(answer.Verdict.Kind), Status: answer.Status,
+		Message: answer.Redact(answer.Verdict.Message, r.description), Quota: answer.Verdict.Quota.Name,
+		Poll: r.isPoll(), Delay: r.past.pause, Until: limit.At,
+	}
+	r.call.startTrace().emit(func(record observe.Record) { record.Resend(event) })
+	if hook := r.call.settings.OnResend; hook != nil {
+		hook(event)
+	}
+}
+
+// giveUp ends a request whose wait was cut short by cause.
+func (r *request) giveUp(cause error) apicall.Answer {
+	r.sender.Abandon()
+	switch canceled := errors.Is(cause, context.Canceled); {
+	case r.past != nil && !canceled:
+		return r.past.best()
+	case r.past.mayBeApplied():
+		return apicall.Answer{Err: cause}
+	case r.isPoll() && errors.As(cause, new(*ratelimit.WaitError)):
+		return apicall.Answer{Err: apicall.ErrNoTurn, Verdict: refusal.Verdict{Kind: refusal.Rate}}
+	}
+	if t := r.call.trace; t != nil && !r.isPoll() {
+		t.result.Outcome = observe.NotSent
+	}
+	return apicall.Answer{Err: r.call.engine.NotSent(cause)}
+}

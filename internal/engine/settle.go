@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/opwatch"
+)
+
+// settle turns a success into the end of the operation that it started, if it started one.
+func (c *Call) settle(first apicall.Answer) apicall.Answer {
+	op, ok := c.settings.Watcher.RecognizeAnswer(&c.Description, first)
+	if !ok {
+		return first
+	}
+	return c.settleOperation(first, op)
+}
+
+func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apicall.Answer {
+	t, waits := c.startTrace(), c.settings.Mode == Wait
+	var limit timelimit.Limit
+	if waits {
+		limit = c.waitLimit(&op)
+	}
+	t.result.Operation = &op
+	t.emit(func(r observe.Record) { r.Started(op, limit.At) })
+	if c.settings.OnStart != nil {
+		c.settings.OnStart(op)
+	}
+
+	polled, err := waits && !op.Done, op.Err()
+	body := first.Response.Peek()
+	if polled {
+		_ = body.Close()
+	}
+	if waits {
+		op, err = c.watcher().WaitThrough(c.ctx, op, c, limit)
+	}
+	t.result.Outcome = outcomeOf(&op, err)
+	if err != nil {
+		t.result.Message = err.Error()
+	}
+
+	failure := op.Err()
+	stands := err == nil || failure != nil && (c.settings.KeepFailed || c.settings.Mode == ResendOnly)
+	if stands && !polled {
+		return first // it already says all that there is to say
+	}
+	_ = body.Close()
+	var failed *opwatch.FailedError
+	switch {
+	case stands:
+		return c.adapter.Finished(first, &op)
+	case errors.As(failure, &failed):
+		return c.adapter.Failed(failed)
+	case limitThatFired(err) == timelimit.HandBack && isWhole(op.Body):
+		t.result.Outcome, t.result.Message = observe.Running, "handed back unsettled, so the caller has to wait for it"
+		return c.adapter.HandedBack(first, &op)
+	}
+	return apicall.Answer{Err: err}
+}
+
+func (c *Call) waitLimit(op *opwatch.Operation) timelimit.Limit {
+	var clientDefault time.Duration
+	if !c.settings.StrictDeadlines {
+		clientDefault = c.adapter.DefaultDeadline(op)
+	}
+	return c.limits.Wait(clientDefault)
+}
+
+// watcher returns the caller's watcher, with its progress traced too.
+func (c *Call) watcher() *opwatch.Watcher {
+	w := c.settings.Watcher
+	w.OnProgress = func(op opwatch.Operation) {
+		c.trace.emit(func(r observe.Record) { r.Progress(op) })
+		if own := c.settings.Watcher.OnProgress; own != nil {
+			own(op)
+		}
+	}
+	return &w
+}
+
+func outcomeOf(op *opwatch.Operation, err error) observe.Outcome {
+	switch {
+	case op.Err() != nil:
+		return observe.Failed
+	case op.Done && err == nil:
+		return observe.Succeeded
+	case op.Done:
+		return observe.NotReady
+	case err == nil:
+		return observe.Running
+	}
+	return observe.Unknown
+}
+
+// limitThatFired returns the time limit that ended a wait with err, if one did.
+func limitThatFired(err error) timelimit.Kind {
+	var (
+		unknown *opwatch.UnknownError
+		unready *opwatch.NotReadyError
+		expired *timelimit.ExpiredError
+	)
+	if errors.As(err, &unknown) && errors.As(unknown.Cause, &expired) || errors.As(err, &unready) && errors.As(unready.Cause, &expired) {
+		return expired.Kind
+	}
+	return timelimit.None
+}
+
+func isWhole(body []byte) bool {
+	_, state := jsonscan.Scan(body)
+	return state == jsonscan.Complete
+}

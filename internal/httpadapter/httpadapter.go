@@ -1,0 +1,99 @@
+// Package httpadapter puts package engine behind an [http.RoundTripper]. It
+// describes a request, prepares and replays it, and makes responses.
+package httpadapter
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/engine"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/rest"
+)
+
+// A Transport runs each request through Engine, which sends through Base.
+type Transport struct {
+	Base   http.RoundTripper
+	Engine *engine.Engine
+}
+
+// A call is the [engine.Adapter] of one RoundTrip.
+type call struct {
+	engine.Call
+	transport *Transport
+	req       *http.Request // the caller's, or a copy once anything is changed
+	replay    *replay       // nil unless the body is being kept for a resend
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := &call{transport: t, req: req}
+	if req.URL == nil {
+		c.Abandon()
+		return nil, t.Engine.NotSent(errors.New("it has no URL"))
+	}
+	c.Description = rest.Describe(req)
+	answer := t.Engine.Run(req.Context(), &c.Call, c)
+	if c.replay != nil {
+		c.replay.release()
+	}
+	return rest.ResponseOf(&answer), answer.Err
+}
+
+// Poll implements [apicall.Poller], for a watcher that is given this transport.
+func (t *Transport) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
+	return t.Engine.Poll(ctx, poll, rest.Poller{Base: t.Base})
+}
+
+var _ apicall.Poller = (*Transport)(nil)
+
+// CloseIdleConnections makes [http.Client.CloseIdleConnections] reach the base.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.Base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+func (c *call) Send(ctx context.Context) apicall.Answer {
+	req := c.req
+	if c.Traced() {
+		req = req.WithContext(ctx)
+	}
+	answer := rest.Send(c.transport.Base, req)
+	// Only a change with a key is repeated to get its answer whole. A read is
+	// never buffered, so its cut reaches its caller.
+	if answer.OK() && (c.Keyed || c.Route.BodyKey) && ctx.Err() == nil && brokeOff(answer.Response.Peek()) {
+		answer.Verdict.Kind = refusal.Cut
+	}
+	return answer
+}
+
+func (c *call) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
+	return rest.Poller{Base: c.transport.Base}.Poll(ctx, poll)
+}
+
+func (c *call) Rewind() bool {
+	if !hasBody(c.req) {
+		return true
+	}
+	if c.req.GetBody == nil {
+		return false
+	}
+	body, err := c.req.GetBody()
+	if err != nil {
+		return false
+	}
+	c.req = c.req.WithContext(c.req.Context())
+	c.req.Body = body
+	return true
+}
+
+func (c *call) Abandon() {
+	if c.req.Body != nil {
+		_ = c.req.Body.Close()
+	}
+}
+
+func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }

@@ -1,0 +1,56 @@
+package httpadapter
+
+import (
+	"github.com/google/uuid"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/engine"
+)
+
+// Prepare changes the description, and then makes a copy of the request match it.
+func (c *call) Prepare(s *engine.Settings) {
+	mayWait := c.Route.Starts && s.Mode != engine.ResendOnly && (!c.Route.Workload || s.Watcher.Workloads)
+	if mayWait && c.Masked() {
+		c.Unmask() // a mask could hide the operation's failure, or that it is one
+	}
+	if c.Route.QueryKey {
+		c.Keyed = c.ensureRequestID(s)
+	}
+	keepsBody := hasBody(c.req) && c.req.GetBody == nil && c.req.ContentLength <= maxReplay && !s.NoResending
+	if c.URL == c.req.URL && !keepsBody {
+		return
+	}
+	req := *c.req
+	req.URL, req.Header = c.URL, c.Header
+	if keepsBody {
+		c.replay = newReplay(req.Body)
+		c.GetBody, req.GetBody = c.replay.open, c.replay.open
+		req.Body, _ = c.replay.open()
+	}
+	c.req = &req
+}
+
+// ensureRequestID adds a requestId unless the caller gave one, and reports
+// whether the query then has one that deduplicates.
+func (c *call) ensureRequestID(s *engine.Settings) bool {
+	query := c.URL.RawQuery
+	// A chunk of a resumable upload belongs to the request that began it.
+	if _, chunk := apiurl.Param(query, "upload_id"); chunk {
+		return false
+	}
+	for _, name := range [...]string{"requestId", "request_id"} {
+		if id, given := apiurl.Param(query, name); given {
+			return apicall.IsRequestID(id)
+		}
+	}
+	if s.NoRequestIDs {
+		return false
+	}
+	id, err := uuid.NewRandom()
+	if err != nil {
+		return false
+	}
+	c.SetQuery(apiurl.Join(query, "requestId="+id.String()))
+	return true
+}

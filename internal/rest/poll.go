@@ -1,0 +1,68 @@
+package rest
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+// How long one poll may go unanswered. Compute holds a long poll for up to two minutes.
+const (
+	getTimeout      = 30 * time.Second
+	longPollTimeout = 150 * time.Second
+)
+
+// A Poller sends each poll once, through Base.
+type Poller struct{ Base http.RoundTripper }
+
+// Poll implements [apicall.Poller], with a time limit on the poll.
+func (p Poller) Poll(parent context.Context, poll *apicall.Description) apicall.Answer {
+	limit := getTimeout
+	if poll.Route.LongPoll {
+		limit = longPollTimeout
+	}
+	ctx, cancel := context.WithTimeout(parent, limit)
+	defer cancel()
+	resp, answer := roundTrip(ctx, p.Base, newRequest(ctx, poll)) //nolint:bodyclose // It is closed below.
+	if resp == nil {
+		if ctx.Err() != nil && parent.Err() == nil {
+			answer.Err = fmt.Errorf("no answer to a poll in %v", limit)
+			answer.Verdict = refusal.Verdict{Kind: refusal.Broken, Message: answer.Err.Error()}
+		}
+		return answer
+	}
+	body := Peek(resp)
+	defer func() { _ = body.Close() }()
+	if answer.OK() {
+		if body.Fill(readahead.MaxDocument); body.Cut() != nil && parent.Err() == nil {
+			answer.Verdict.Kind = refusal.Cut
+		}
+		return answer
+	}
+	body.Fill(readahead.MaxError)
+	if answer.Verdict = Judge(resp); answer.Verdict.Message == "" {
+		answer.Verdict.Message = refusal.Message(body.Bytes())
+	}
+	return answer
+}
+
+// newRequest returns the HTTP form of a poll, whose body is small and in memory.
+func newRequest(ctx context.Context, poll *apicall.Description) *http.Request {
+	req := &http.Request{
+		Method: poll.Verb, URL: poll.URL, Host: poll.Host, Header: poll.Header, GetBody: poll.GetBody,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+	}
+	if poll.GetBody != nil {
+		source, _ := poll.GetBody()
+		body, _ := io.ReadAll(source)
+		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	}
+	return req.WithContext(ctx)
+}

@@ -1,0 +1,99 @@
+package rest
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
+	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+// A response is an [apicall.Response].
+type response http.Response
+
+// AnswerOf returns a response as an answer, with a Final verdict.
+func AnswerOf(resp *http.Response) apicall.Answer {
+	return apicall.Answer{Status: resp.StatusCode, Response: (*response)(resp)}
+}
+
+// ResponseOf undoes [AnswerOf]. It returns nil for an answer that is an error.
+func ResponseOf(answer *apicall.Answer) *http.Response {
+	resp, _ := answer.Response.(*response)
+	return (*http.Response)(resp)
+}
+
+// Peek makes the response's body one that can be looked at, unless it is one,
+// and returns it. The body must not have been read from.
+func Peek(resp *http.Response) *readahead.Body {
+	if body, ok := resp.Body.(*readahead.Body); ok {
+		return body
+	}
+	source := resp.Body
+	if source == nil {
+		source = http.NoBody
+	}
+	body := readahead.New(source, resp.ContentLength, strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip"))
+	resp.Body = body
+	return body
+}
+
+func (r *response) Peek() *readahead.Body { return Peek((*http.Response)(r)) }
+
+// MayBeDocument rules out the 200 with which Google asks for an upload's next chunk.
+func (r *response) MayBeDocument() bool {
+	return r.Body != nil && r.Body != http.NoBody && r.Header.Get("X-Http-Status-Code-Override") != "308"
+}
+
+func (r *response) MayBeJSON() bool {
+	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	mediaType = strings.TrimSpace(mediaType)
+	return mediaType == "" || strings.EqualFold(mediaType, "application/json") || mediaType == "text/plain"
+}
+
+func (r *response) Sent() redact.Request {
+	if r.Request == nil || r.Request.URL == nil {
+		return redact.Request{}
+	}
+	return redact.Request{Query: r.Request.URL.RawQuery, Header: r.Request.Header}
+}
+
+func (r *response) StatusText() string { return http.StatusText(r.StatusCode) }
+
+// Judge says whether time can cure a response. It reads ahead in the body only
+// if the status leaves room for doubt, and the response's reader loses nothing.
+func Judge(resp *http.Response) refusal.Verdict {
+	if !refusal.MayPass(resp.StatusCode) {
+		return refusal.Verdict{}
+	}
+	body := Peek(resp)
+	body.Fill(readahead.MaxError)
+	if body.End() == nil || !body.Detach(readahead.MaxError) {
+		return refusal.Verdict{} // too long for an error of Google's: it passes through whole
+	}
+	date, _ := http.ParseTime(resp.Header.Get("Date"))
+	return refusal.Of(refusal.Fault{
+		Status: resp.StatusCode, Body: body.Bytes(), Cut: body.Cut() != nil,
+		RetryAfter: retryAfter(resp.Header.Get("Retry-After"), date), Date: date,
+	})
+}
+
+// retryAfter reads seconds, or a date, which is measured from the server's own
+// clock so that the client's may be off.
+func retryAfter(value string, now time.Time) time.Duration {
+	value = strings.TrimSpace(value)
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, 1e9) * float64(time.Second))
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	if now.IsZero() {
+		now = time.Now()
+	}
+	return max(until.Sub(now), 0)
+}

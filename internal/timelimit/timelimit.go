@@ -1,0 +1,131 @@
+// Package timelimit decides when a call gives up. One value holds all the time
+// limits of a call, and each of its answers says which limit it comes from.
+package timelimit
+
+import (
+	"context"
+	"time"
+)
+
+// A Kind names a time limit.
+type Kind int
+
+// The time limits of a call.
+const (
+	None        Kind = iota
+	Deadline         // just before the context's deadline
+	MaxDelay         // the caller's bound on queueing and resending
+	KeyLifetime      // Google may have forgotten the key of an attempt that may have been applied
+	Allowance        // for how long one kind of answer is resent
+	Wait             // for how long an operation is waited for
+	HandBack         // the operation goes back to the caller unfinished
+	Readiness        // for how long a target may stay unready
+)
+
+// A Limit is the moment at which something ends, and why. The zero Limit never comes.
+type Limit struct {
+	At   time.Time
+	Kind Kind
+}
+
+// In returns the limit that comes d from now.
+func In(d time.Duration, kind Kind) Limit { return Limit{time.Now().Add(d), kind} }
+
+// Or returns the limit that comes first, or l if they come together.
+func (l Limit) Or(other Limit) Limit {
+	if l.Kind == None || other.Kind != None && other.At.Before(l.At) {
+		return other
+	}
+	return l
+}
+
+// DefaultWait is for how long an operation is waited for, unless the caller says.
+const DefaultWait = 4 * time.Hour
+
+// Settings are the limits that a caller has chosen. A zero field sets none.
+type Settings struct {
+	MaxDelay      time.Duration
+	Wait          time.Duration
+	HandBackAfter time.Duration
+}
+
+// Limits are the time limits of one call, or of one of its polls.
+type Limits struct {
+	settings   *Settings // nil for a poll, which lasts as long as the wait that it is part of
+	start      time.Time
+	deadline   time.Time     // the context's, or zero
+	keyExpires time.Duration // after start; 0 until an attempt may have been applied
+}
+
+// Begin starts the clock.
+func Begin(ctx context.Context, settings *Settings) Limits {
+	deadline, _ := ctx.Deadline()
+	return Limits{settings: settings, start: time.Now(), deadline: deadline}
+}
+
+// Start returns when the clock started.
+func (l *Limits) Start() time.Time { return l.start }
+
+// cutoff returns the moment by which work that began at from has to end. It is
+// just before the deadline, since Google's clients discard any error that comes later.
+func (l *Limits) cutoff(from time.Time) Limit {
+	if l.deadline.IsZero() {
+		return Limit{}
+	}
+	left := max(l.deadline.Sub(from), 0)
+	return Limit{l.deadline.Add(-min(max(left/20, 50*time.Millisecond), time.Second, left/2)), Deadline}
+}
+
+// MayBeApplied notes an attempt that may have been applied. Google remembers its
+// key for lifetime, counted from the first such attempt.
+func (l *Limits) MayBeApplied(lifetime time.Duration) {
+	if l.keyExpires == 0 {
+		l.keyExpires = time.Since(l.start) + lifetime
+	}
+}
+
+// Send returns the last moment at which an attempt may be sent.
+func (l *Limits) Send() Limit {
+	limit := l.cutoff(l.start)
+	if l.keyExpires > 0 {
+		limit = limit.Or(Limit{l.start.Add(l.keyExpires), KeyLifetime})
+	}
+	if l.settings != nil && l.settings.MaxDelay > 0 {
+		limit = limit.Or(Limit{l.start.Add(l.settings.MaxDelay), MaxDelay})
+	}
+	return limit
+}
+
+// Resend is like Send, for an answer whose kind has that much of its allowance left.
+func (l *Limits) Resend(left time.Duration) Limit { return l.Send().Or(In(left, Allowance)) }
+
+// Wait returns when a wait for an operation, which begins now, ends. A client's
+// default deadline is the one that it gives a call which has none, or 0. Such a
+// deadline hands the operation back, and nothing marks it but its length.
+func (l *Limits) Wait(clientDefault time.Duration) Limit {
+	limit, cutoff := In(l.settings.Wait, Wait), l.cutoff(time.Now())
+	after := l.settings.HandBackAfter
+	if after > 0 {
+		limit = Limit{l.start.Add(after), HandBack}.Or(limit)
+	}
+	used := clientDefault - l.deadline.Sub(l.start)
+	if cutoff.Kind != None && (after > 0 || clientDefault > 0 && 0 <= used && used < 2*time.Second) {
+		cutoff.Kind = HandBack
+	}
+	return limit.Or(cutoff)
+}
+
+// Sleep waits for d, or returns the context's error.
+func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,79 @@
+package opwatch
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+)
+
+// A Problem is an error or a warning in an operation.
+type Problem struct {
+	// Code is Google's, such as "ZONE_RESOURCE_POOL_EXHAUSTED". It may be empty.
+	Code string
+	// Message is Google's, on one line, without any server stack trace.
+	Message string
+}
+
+// String returns "CODE: message".
+func (p Problem) String() string {
+	if p.Code == "" || p.Message == "" {
+		return p.Code + p.Message
+	}
+	return p.Code + ": " + p.Message
+}
+
+// maxProblems bounds an operation's errors, and its warnings. An entry takes ten
+// times the memory of the JSON that can ask for it.
+const maxProblems = 10_000
+
+// listed adds p to a list, unless that is full. The entry that fills it says so.
+func listed(list []Problem, p Problem) []Problem {
+	switch {
+	case len(list) < maxProblems:
+		return append(list, p)
+	case len(list) == maxProblems:
+		return append(list, Problem{Message: fmt.Sprintf("only the first %d are listed; the operation's body has the rest", maxProblems)})
+	}
+	return list
+}
+
+// problems reads a list of codes and messages, as far as it has that form.
+func problems(list []byte) (found []Problem) {
+	for raw := range jsonscan.Elements(list) {
+		item, _ := jsonscan.Scan(raw)
+		if found = listed(found, Problem{item.Text("code"), item.Text("message")}); len(found) > maxProblems {
+			break
+		}
+	}
+	return found
+}
+
+func (op *Operation) fail(code, message string) {
+	op.Errors = listed(op.Errors, Problem{code, message})
+}
+
+func (op *Operation) warn(code, message string) {
+	op.Warnings = listed(op.Warnings, Problem{code, message})
+}
+
+const maxText = 1000
+
+// serverNoise matches a Go stack trace with its frames, the frames of a Java
+// one, and the markup that Resource Manager leaves in its messages.
+var serverNoise = regexp.MustCompile(
+	`(?m)goroutine \d+ \[.*(\n([ \t]+\S+( \+?0x\w+)?|\S+\(.*\)|created by .*|\S*)$)*|^\S+\(.*\)\n\s+\S+\.go:\d+.*|\n\s+at [\w.$/<>]+\(.*|<eye3 [^>]*>`)
+
+// tidy puts a server's text on one short line.
+func tidy(text string) string {
+	if strings.ContainsAny(text, "[<\n") {
+		text = serverNoise.ReplaceAllString(text, " ")
+	}
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' || 0x7f <= r && r <= 0x9f }), " ")
+	if len(text) > maxText {
+		// The root cause of a long message tends to come last.
+		text = strings.ToValidUTF8(text[:maxText*2/3]+" … "+text[len(text)-maxText/3:], "")
+	}
+	return text
+}
