@@ -65,14 +65,23 @@ func QuotaProjectIn(header map[string][]string) string {
 // ChargedProject returns the project whose quota the request spends, given the
 // quota project that authentication adds to it, if any.
 func (d *Description) ChargedProject(added string) string {
-	charged, query := cmp.Or(added, QuotaProjectIn(d.Header)), d.URL.RawQuery
-	if charged != "" || !strings.Contains(query, "userProject=") && !strings.Contains(query, "project=") {
-		return cmp.Or(charged, d.Project)
+	if charged := cmp.Or(added, QuotaProjectIn(d.Header)); charged != "" {
+		return charged
 	}
-	user, _ := apiurl.Param(query, "userProject")
-	system, _ := apiurl.Param(query, "$userProject")
-	named, _ := apiurl.Param(query, "project")
-	return cmp.Or(user, system, d.Project, named)
+	// Few queries name a project, and parsing each would be a sixth of the cost of a read.
+	project := d.Project
+	if project != "" && !strings.Contains(d.URL.RawQuery, "userProject") {
+		return project
+	}
+	for name, value := range apiurl.Params(d.URL.RawQuery) {
+		if (name == "userProject" || name == "$userProject") && value != "" {
+			return apiurl.Unescape(value)
+		}
+		if name == "project" && project == "" {
+			project = apiurl.Unescape(value)
+		}
+	}
+	return project
 }
 
 // Body returns the members in the first MiB of the request's JSON body, if the

@@ -1,6 +1,7 @@
 package apiurl
 
 import (
+	"iter"
 	"net/url"
 	"strings"
 )
@@ -8,13 +9,24 @@ import (
 // These functions work on the raw query, because url.Values reorders it and
 // drops any pair with a semicolon, such as "$alt=json;enum-encoding=int".
 
+// Params yields the name of each parameter, and its value as it is written.
+func Params(query string) iter.Seq2[string, string] {
+	return func(yield func(name, escapedValue string) bool) {
+		for rest := query; rest != ""; {
+			var pair string
+			pair, rest, _ = strings.Cut(rest, "&")
+			if name, value, _ := strings.Cut(pair, "="); !yield(Unescape(name), value) {
+				return
+			}
+		}
+	}
+}
+
 // Param returns the first value of a query parameter.
 func Param(query, name string) (value string, ok bool) {
-	for query != "" {
-		var pair string
-		pair, query, _ = strings.Cut(query, "&")
-		if key, value, _ := strings.Cut(pair, "="); unescape(key) == name {
-			return unescape(value), true
+	for key, value := range Params(query) {
+		if key == name {
+			return Unescape(value), true
 		}
 	}
 	return "", false
@@ -24,7 +36,7 @@ func Param(query, name string) (value string, ok bool) {
 func Filter(query string, keep func(name string) bool) string {
 	var kept string
 	for pair := range strings.SplitSeq(query, "&") {
-		if key, _, _ := strings.Cut(pair, "="); pair != "" && keep(unescape(key)) {
+		if key, _, _ := strings.Cut(pair, "="); pair != "" && keep(Unescape(key)) {
 			kept = Join(kept, pair)
 		}
 	}
@@ -39,7 +51,8 @@ func Join(a, b string) string {
 	return a + "&" + b
 }
 
-func unescape(s string) string {
+// Unescape decodes a name or a value, or returns it as it is if it is malformed.
+func Unescape(s string) string {
 	if plain, err := url.QueryUnescape(s); err == nil {
 		return plain
 	}

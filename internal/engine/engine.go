@@ -65,9 +65,8 @@ type Adapter interface {
 	Failed(*opwatch.FailedError) apicall.Answer
 }
 
-// A Call is one call with all its attempts and polls. An adapter sets the
-// Description. It embeds the Call in its own state, so that a call which goes
-// straight through costs one allocation.
+// A Call is one call with all its attempts and polls. An adapter embeds it in
+// its own state, and sets the Description. Nothing refers to it once Run returns.
 type Call struct {
 	apicall.Description
 

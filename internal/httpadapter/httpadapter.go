@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/engine"
@@ -17,6 +18,9 @@ import (
 type Transport struct {
 	Base   http.RoundTripper
 	Engine *engine.Engine
+
+	// spare holds calls that have ended. Allocating one would be half the cost of a read.
+	spare sync.Pool
 }
 
 // A call is the [engine.Adapter] of one RoundTrip.
@@ -29,7 +33,11 @@ type call struct {
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := &call{transport: t, req: req}
+	c, reused := t.spare.Get().(*call)
+	if !reused {
+		c = new(call)
+	}
+	c.transport, c.req = t, req
 	if req.URL == nil {
 		c.Abandon()
 		return nil, t.Engine.NotSent(errors.New("it has no URL"))
@@ -39,6 +47,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if c.replay != nil {
 		c.replay.release()
 	}
+	*c = call{}
+	t.spare.Put(c)
 	return rest.ResponseOf(&answer), answer.Err
 }
 
