@@ -84,10 +84,11 @@ func TestOtelhttpShowsAnAPIKeyUnlessItIsDisabled(t *testing.T) {
 		r.onlySpan()
 		shown := false
 		for _, s := range r.exported.GetSpans() {
-			shown = shown || strings.Contains(valuesOf(s.Attributes)["url.full"], "planted-key")
+			attrs := valuesOf(s.Attributes) // an older otelhttp calls it http.url
+			shown = shown || strings.Contains(attrs["url.full"]+attrs["http.url"], "planted-key")
 		}
 		if shown == disabled {
-			t.Errorf("disabled: %v; the key is in url.full: %v", disabled, shown)
+			t.Errorf("disabled: %v; the key is in the URL attribute: %v", disabled, shown)
 		}
 	}
 }

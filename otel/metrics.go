@@ -3,6 +3,8 @@ package otel
 import (
 	"context"
 	"errors"
+	"reflect"
+	"sync"
 	"time"
 
 	global "go.opentelemetry.io/otel"
@@ -55,9 +57,47 @@ func newInstruments(m metric.Meter) *instruments {
 	return &in
 }
 
+// lateInstruments makes the instruments once there is a provider to take them.
+//
+// Until a global provider is set, OpenTelemetry hands out a placeholder. In
+// v1.30, its instruments cannot say that nothing reads them, and of two with one
+// name only the last is ever connected to the provider.
+type lateInstruments struct {
+	placeholder metric.MeterProvider // nil if the provider is a real one
+	once        func() *instruments
+}
+
+func newLateInstruments(p metric.MeterProvider) lateInstruments {
+	late := lateInstruments{once: sync.OnceValue(func() *instruments { return newInstruments(p.Meter(scope)) })}
+	if t := reflect.TypeOf(p); t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global" {
+		late.placeholder = p
+	} else {
+		late.once()
+	}
+	return late
+}
+
+// get returns nil while nothing reads the instruments.
+func (l lateInstruments) get(ctx context.Context) *instruments {
+	if l.placeholder != nil && l.placeholder == global.GetMeterProvider() {
+		return nil
+	}
+	if in := l.once(); in.enabled(ctx) {
+		return in
+	}
+	return nil
+}
+
+// isEnabled reports whether anything reads the instrument. One from an older
+// OpenTelemetry cannot say, and is taken to be read.
+func isEnabled(ctx context.Context, instrument any) bool {
+	switchable, ok := instrument.(interface{ Enabled(context.Context) bool })
+	return !ok || switchable.Enabled(ctx)
+}
+
 func (in *instruments) enabled(ctx context.Context) bool {
-	return in.duration.Enabled(ctx) || in.ended.Enabled(ctx) || in.active.Enabled(ctx) || in.polls.Enabled(ctx) ||
-		in.resends.Enabled(ctx) || in.queueTime.Enabled(ctx) || in.bucketSize.Enabled(ctx)
+	return isEnabled(ctx, in.duration) || isEnabled(ctx, in.ended) || isEnabled(ctx, in.active) || isEnabled(ctx, in.polls) ||
+		isEnabled(ctx, in.resends) || isEnabled(ctx, in.queueTime) || isEnabled(ctx, in.bucketSize)
 }
 
 // A callMeter writes one call to the instruments.
@@ -86,7 +126,7 @@ func (m *callMeter) call() metric.MeasurementOption {
 }
 
 func (m *callMeter) Queued(bucket ratelimit.State, _ time.Time) {
-	if bucket.Size == 0 || !m.bucketSize.Enabled(m.ctx) {
+	if bucket.Size == 0 || !isEnabled(m.ctx, m.bucketSize) {
 		return
 	}
 	covers := "bucket"
@@ -99,25 +139,25 @@ func (m *callMeter) Queued(bucket ratelimit.State, _ time.Time) {
 }
 
 func (m *callMeter) Dequeued(bucket ratelimit.Key, waited time.Duration) {
-	if m.queueTime.Enabled(m.ctx) {
+	if isEnabled(m.ctx, m.queueTime) {
 		m.queueTime.Record(m.ctx, waited.Seconds(), with(m.service, keyClass.String(bucket.Class.String())))
 	}
 }
 
 func (m *callMeter) Resend(e observe.Resend) {
-	if m.resends.Enabled(m.ctx) {
+	if isEnabled(m.ctx, m.resends) {
 		m.resends.Add(m.ctx, 1, with(m.service, keyCause.String(e.Cause), keyPoll.Bool(e.Poll)))
 	}
 }
 
 func (m *callMeter) Started(opwatch.Operation, time.Time) {
-	if m.counted = m.active.Enabled(m.ctx); m.counted {
+	if m.counted = isEnabled(m.ctx, m.active); m.counted {
 		m.active.Add(m.ctx, 1, m.call())
 	}
 }
 
 func (m *callMeter) Polled() {
-	if m.polls.Enabled(m.ctx) {
+	if isEnabled(m.ctx, m.polls) {
 		m.polls.Add(m.ctx, 1, m.call())
 	}
 }
@@ -128,7 +168,7 @@ func (m *callMeter) End(result observe.Result) {
 	if m.counted {
 		m.active.Add(m.ctx, -1, m.call())
 	}
-	if result.Operation == nil || !m.duration.Enabled(m.ctx) && !m.ended.Enabled(m.ctx) {
+	if result.Operation == nil || !isEnabled(m.ctx, m.duration) && !isEnabled(m.ctx, m.ended) {
 		return
 	}
 	attrs := with(m.service, m.method, keyOutcome.String(string(result.Outcome)))

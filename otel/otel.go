@@ -64,14 +64,14 @@ func New(opts ...Option) Telemetry {
 	if to.metrics == nil {
 		to.metrics = global.GetMeterProvider()
 	}
-	return &observer{to.traces.Tracer(scope), newInstruments(to.metrics.Meter(scope))}
+	return &observer{to.traces.Tracer(scope), newLateInstruments(to.metrics)}
 }
 
 // An observer is the one Telemetry. Package transport uses it as an
 // [observe.Observer], which the exported API cannot name.
 type observer struct {
 	tracer      trace.Tracer
-	instruments *instruments
+	instruments lateInstruments
 }
 
 var _ observe.Observer = (*observer)(nil)
@@ -90,8 +90,8 @@ func (o *observer) Begin(parent context.Context, call observe.Call) (context.Con
 		// context, so a placeholder there would switch off the caller's own spans.
 		ctx = parent
 	}
-	if o.instruments.enabled(ctx) {
-		r.meter = newCallMeter(ctx, o.instruments, call.Start, service, method)
+	if in := o.instruments.get(ctx); in != nil {
+		r.meter = newCallMeter(ctx, in, call.Start, service, method)
 	}
 	return ctx, r.simplest()
 }

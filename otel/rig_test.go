@@ -144,7 +144,7 @@ type values map[string]string
 func valuesOf(attrs []attribute.KeyValue) values {
 	v := values{}
 	for _, a := range attrs {
-		v[string(a.Key)] = a.Value.String()
+		v[string(a.Key)] = a.Value.Emit()
 	}
 	return v
 }
