@@ -92,7 +92,8 @@ func (s *Server) pickFault(c *call) (fault *Fault) {
 	s.unlocked(func() {
 		for _, f := range faults {
 			if chosen := f.choose(c.Request); chosen != nil {
-				fault = new(*chosen)
+				copied := *chosen
+				fault = &copied
 				return
 			}
 		}

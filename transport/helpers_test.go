@@ -174,6 +174,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 // computeOp returns a Compute operation with further members.
 func computeOp(status, more string) string {
 	return `{"kind":"compute#operation","name":"op-1","operationType":"insert","status":"` + status + `",` +

@@ -18,10 +18,10 @@ func newFake() *cobra.Command {
 	var port uint16
 	var names []string
 	var list strings.Builder
-	var choices []cobra.Completion
+	var choices []string
 	for _, s := range scenario.All() {
 		fmt.Fprintf(&list, "\n  %-15s %s", s.Name, s.About)
-		choices = append(choices, cobra.CompletionWithDesc(s.Name, s.About))
+		choices = append(choices, s.Name+"\t"+s.About)
 	}
 	cmd := &cobra.Command{
 		Use:   "fake [flags]",

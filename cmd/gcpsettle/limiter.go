@@ -41,6 +41,8 @@ func openStore(ctx context.Context, address string) (*redis.Client, error) {
 	}
 	redis.SetLogger(quietRedis{})
 	options.ContextTimeoutEnabled = true
+	// Before go-redis v9.7.3, a CLIENT SETINFO that timed out left a connection's replies out of order.
+	options.DisableIndentity = true
 	client := redis.NewClient(options)
 	ctx, cancel := context.WithTimeout(ctx, storeCheckTimeout)
 	defer cancel()

@@ -12,7 +12,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
 
-//go:generate go run ./gen
+//go:generate go run -C gen .
 
 // A Route is what is known of a call's method. The zero Route is a mutation of
 // which nothing is known.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/gcpsettle/gcpsettle/internal/discovery"
+	"github.com/gcpsettle/gcpsettle/internal/routes/gen/discovery"
 )
 
 // ids matches a method ID against any of the patterns, whole.

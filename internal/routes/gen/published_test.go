@@ -1,20 +1,22 @@
-package transport_test
+package main
 
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
 
-	"github.com/gcpsettle/gcpsettle/internal/discovery"
+	"github.com/gcpsettle/gcpsettle/internal/routes/gen/discovery"
 	"github.com/gcpsettle/gcpsettle/transport"
 )
 
 var (
-	pathVariable = regexp.MustCompile(`\{[^}]*\}`)
+	versionPrefix = regexp.MustCompile(`^.*?/(v\d\w*|alpha|beta)/`)
+	pathVariable  = regexp.MustCompile(`\{[^}]*\}`)
 	// notWaited lists, apart from the generator, the methods that answer with an
 	// operation and are passed through by design.
 	notWaited = regexp.MustCompile(`[oO]perations\.(wait\w*|create|patch)$|\.fetchPredictOperation$|` +
@@ -115,9 +117,42 @@ func operationBody(doc *discovery.Document, m discovery.Method, getter string, d
 	return fmt.Sprintf(`{"name":%q,"done":true}`, name)
 }
 
+// A script answers requests with its bodies in order, and repeats the last.
+type script struct {
+	bodies []string
+	sent   []*http.Request
+}
+
+func (s *script) RoundTrip(req *http.Request) (*http.Response, error) {
+	s.sent = append(s.sent, req)
+	return &http.Response{
+		StatusCode:    http.StatusOK,
+		Header:        http.Header{"Content-Type": {"application/json; charset=UTF-8"}},
+		Body:          io.NopCloser(strings.NewReader(s.bodies[min(len(s.sent), len(s.bodies))-1])),
+		ContentLength: -1,
+		Request:       req,
+	}, nil
+}
+
+// send returns the status of the answer, or 0 if there is none.
+func send(t *testing.T, rt http.RoundTripper, method, url string) int {
+	req, err := http.NewRequestWithContext(t.Context(), method, url, http.NoBody)
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp, err := rt.RoundTrip(req)
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = resp.Body.Close() }()
+	return resp.StatusCode
+}
+
 func TestEveryPublishedMethod(t *testing.T) {
 	docs, err := discovery.Load()
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	apis := publishedRoutes(docs)
 	var starters, polled, takeID, gotID int
 
@@ -130,11 +165,11 @@ func TestEveryPublishedMethod(t *testing.T) {
 				if m.HTTPMethod != http.MethodGet && doc.Schemas[m.Response.Name].IsOperation() {
 					getter = api.nearestGetter(doc, path)
 				}
-				base := play(ok(`{}`))
+				base := &script{bodies: []string{`{}`}}
 				if getter != "" {
-					base = play(ok(operationBody(doc, m, getter, false)), ok(operationBody(doc, m, getter, true)))
+					base.bodies = []string{operationBody(doc, m, getter, false), operationBody(doc, m, getter, true)}
 				}
-				got := do(transport.New(base), request(t.Context(), m.HTTPMethod, strings.TrimSuffix(doc.RootURL, "/")+path, ""))
+				status := send(t, transport.New(base), m.HTTPMethod, strings.TrimSuffix(doc.RootURL, "/")+path)
 
 				takes, has := m.Parameters["requestId"].Location == "query", base.sent[0].URL.Query().Has("requestId")
 				if has && !takes {
@@ -148,7 +183,7 @@ func TestEveryPublishedMethod(t *testing.T) {
 					if len(base.sent) > 1 {
 						t.Errorf("%s (%s) was waited for", m.ID, doc.Version)
 					}
-				case len(base.sent) == 2 && got.status == http.StatusOK && api.serves(base.sent[1].Request):
+				case len(base.sent) == 2 && status == http.StatusOK && api.serves(base.sent[1]):
 					starters, polled = starters+1, polled+1
 				default:
 					starters++
