@@ -5,6 +5,8 @@ module github.com/gcpsettle/gcpsettle
 go 1.25.0
 
 require (
+	cloud.google.com/go/auth v0.9.5
+	cloud.google.com/go/auth/oauth2adapt v0.2.4
 	github.com/creack/pty v1.1.18
 	github.com/google/uuid v1.6.0
 	github.com/redis/go-redis/v9 v9.7.0
@@ -31,8 +33,6 @@ require (
 )
 
 require (
-	cloud.google.com/go/auth v0.9.5 // indirect
-	cloud.google.com/go/auth/oauth2adapt v0.2.4 // indirect
 	cloud.google.com/go/compute/metadata v0.5.2 // indirect
 	github.com/cenkalti/backoff/v4 v4.3.0 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

@@ -4,17 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-
-	"google.golang.org/api/option"
-	"google.golang.org/api/option/internaloption"
-	htransport "google.golang.org/api/transport/http"
 )
-
-const cloudPlatformScope = "https://www.googleapis.com/auth/cloud-platform"
 
 // NewClient returns an authenticated client that settles, resends and throttles
 // its calls. By default it has Application Default Credentials and the
-// cloud-platform scope.
+// cloud-platform scope, and it accepts the credentials that Google's clients do.
 //
 // Google's clients ignore their own credentials, scopes, API key and user agent
 // once they are given option.WithHTTPClient, and reject a quota project. Pass
@@ -26,9 +20,7 @@ func NewClient(ctx context.Context, opts ...Option) (*http.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Unlike option.WithScopes, a default scope gives way to the caller's audiences.
-	clientOptions := append([]option.ClientOption{internaloption.WithDefaultScopes(cloudPlatformScope)}, cfg.clientOptions...)
-	authenticated, _, err := htransport.NewClient(context.WithoutCancel(ctx), clientOptions...)
+	authenticated, err := authenticate(context.WithoutCancel(ctx), cfg.clientOptions)
 	if err != nil {
 		return nil, fmt.Errorf("transport: setting up authentication: %w", err)
 	}

@@ -31,6 +31,12 @@ import (
 
 var withoutAuth = transport.WithClientOptions(option.WithoutAuthentication())
 
+func rsaKey(t *testing.T) []byte {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	must(t, err)
+	return pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
+}
+
 // serviceAccount writes a key file whose token server is on loopback. Each token
 // that it issues holds the scopes that were asked for, and has already expired.
 func serviceAccount(t *testing.T) (path string) {
@@ -42,12 +48,9 @@ func serviceAccount(t *testing.T) (path string) {
 		_, _ = fmt.Fprintf(w, `{"access_token":"%d:%s","token_type":"Bearer","expires_in":1}`, issued.Add(1), claims.Scope)
 	}))
 	t.Cleanup(tokens.Close)
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
-	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
 	path = filepath.Join(t.TempDir(), "key.json")
 	must(t, os.WriteFile(path, fmt.Appendf(nil,
-		`{"type":"service_account","client_email":"test@example.com","private_key":%q,"token_uri":%q}`, keyPEM, tokens.URL), 0o600))
+		`{"type":"service_account","client_email":"test@example.com","private_key":%q,"token_uri":%q}`, rsaKey(t), tokens.URL), 0o600))
 	return path
 }
 
