@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+
+	// Every Google client needs gax. With this, "go get" of transport alone puts it in go.sum.
+	_ "github.com/googleapis/gax-go/v2/callctx"
 )
 
 // NewClient returns an authenticated client that settles, resends and throttles
