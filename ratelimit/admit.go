@@ -18,8 +18,8 @@ const (
 	spreadTaper = 7
 	// ramp is how many requests may follow each accepted one after a closure.
 	ramp = 4
-	// haste is how much faster than needed a gate spends what a window has left.
-	haste = 3
+	// speedUp is how much faster than needed a gate spends what a window has left.
+	speedUp = 3
 	// spareTrips is how many round trips before its window ends a gate means to
 	// reach its size. They are for finding out that the size is too small.
 	spareTrips = 5
@@ -71,8 +71,8 @@ func (g *gate) allowance(now time.Time, peers int) int {
 	if left < -peers {
 		left = g.used // it has grown, and may have doubled
 	}
-	timeLeft := max(1, g.cycle.next(g.openedAt).by.Sub(now)-spareTrips*g.held)
-	share := min(1, haste*float64(g.held)/float64(timeLeft))
+	timeLeft := max(1, g.cycle.next(g.openedAt).by.Sub(now)-spareTrips*g.tripTime)
+	share := min(1, speedUp*float64(g.tripTime)/float64(timeLeft))
 	return max(1, max(n, int(share*float64(left)))/peers)
 }
 

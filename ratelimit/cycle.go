@@ -128,9 +128,9 @@ func roundest(lo, hi time.Duration) time.Duration {
 }
 
 // probeAt returns when to probe a gate that closed at closedAt and whose last
-// refused request was sent at refusedAt. Wary asks for a few early probes even
+// refused request was sent at refusedAt. ProbeEarly asks for a few early probes even
 // though the theory is sure.
-func (c *cycle) probeAt(closedAt, refusedAt, now time.Time, wary bool) time.Time {
+func (c *cycle) probeAt(closedAt, refusedAt, now time.Time, probeEarly bool) time.Time {
 	due, age := c.next(closedAt), now.Sub(closedAt)
 	// A search doubles its gaps, up to a twentieth of the window or of the wait.
 	search := func(since time.Time) time.Duration {
@@ -159,7 +159,7 @@ func (c *cycle) probeAt(closedAt, refusedAt, now time.Time, wary bool) time.Time
 	if check := due.after.Add(-2 * c.tolerance()); now.Before(check) {
 		at = check
 	}
-	if wary {
+	if probeEarly {
 		at = earliest(at, now.Add(max(age, c.scale()/60)))
 	}
 	return at

@@ -61,7 +61,7 @@ func (b *bucket) dispatch(now time.Time) {
 	for _, g := range b.methods {
 		b.failHopeless(g, now)
 	}
-	wake = earliest(wake, b.converse(now))
+	wake = earliest(wake, b.syncIfDue(now))
 	wake = earliest(wake, b.presumeSilent(now))
 	if b.waiting == 0 {
 		wake = time.Time{}

@@ -18,7 +18,7 @@ const freshFor = 250 * time.Millisecond
 // fleet is a bucket's view of the store.
 type fleet struct {
 	exchange   *exchange // the one in progress, if any
-	heardAt    time.Time
+	syncedAt   time.Time
 	peers      int
 	wantTokens bool
 }
@@ -81,7 +81,7 @@ func (b *bucket) staleAt() time.Time {
 	for g := range b.gates() {
 		fresh = min(fresh, g.cycle.scale()/20)
 	}
-	return b.heardAt.Add(fresh)
+	return b.syncedAt.Add(fresh)
 }
 
 // behind reports whether the store must be asked before more calls go. Counts
@@ -108,8 +108,8 @@ func (b *bucket) unpublished() bool {
 	return false
 }
 
-// converse starts an exchange if one is needed, and returns when to look again.
-func (b *bucket) converse(now time.Time) time.Time {
+// syncIfDue starts an exchange if one is needed, and returns when to look again.
+func (b *bucket) syncIfDue(now time.Time) time.Time {
 	link := b.limiter.link
 	switch {
 	case link == nil:
@@ -121,7 +121,7 @@ func (b *bucket) converse(now time.Time) time.Time {
 		x := &exchange{started: now, awaited: b.behind(now), done: make(chan struct{})}
 		x.request = b.report(now)
 		b.exchange = x
-		link.ask(x.request, func(reply quotastore.Reply, err error) { b.hear(x, reply, err) }, func() {})
+		link.ask(x.request, func(reply quotastore.Reply, err error) { b.applyReply(x, reply, err) }, func() {})
 	}
 	if b.exchange != nil || !b.learns {
 		return b.ignoreAt()
@@ -149,8 +149,8 @@ func (b *bucket) report(now time.Time) quotastore.Request {
 	return req
 }
 
-// hear ends an exchange.
-func (b *bucket) hear(x *exchange, reply quotastore.Reply, err error) {
+// applyReply ends an exchange.
+func (b *bucket) applyReply(x *exchange, reply quotastore.Reply, err error) {
 	if err != nil {
 		b.limiter.link.fail(err)
 	}
@@ -162,7 +162,7 @@ func (b *bucket) hear(x *exchange, reply quotastore.Reply, err error) {
 			g.dirty = true // the store may lack any of it
 		}
 	} else {
-		b.heardAt, b.peers = now, reply.Peers
+		b.syncedAt, b.peers = now, reply.Peers
 		if x.request.Tokens > 0 && !x.ignored {
 			b.pace.receive(reply.Tokens, now.Add(reply.FirstToken), now)
 		}
@@ -236,7 +236,7 @@ func (b *bucket) mergeRecord(x *exchange, rec quotastore.Record, now time.Time) 
 }
 
 // adopt replaces what a gate knows with what another process wrote.
-func (b *bucket) adopt(g *gate, method string, k knowledge, now time.Time) *gate {
+func (b *bucket) adopt(g *gate, method string, k quotaState, now time.Time) *gate {
 	if g == nil {
 		g = b.addGate(method, now)
 	}
@@ -246,7 +246,7 @@ func (b *bucket) adopt(g *gate, method string, k knowledge, now time.Time) *gate
 	if k.closed && !g.closed {
 		g.moved = latest(g.moved, b.moved)
 	}
-	g.knowledge, g.dirty, g.claim = k, false, unclaimed
+	g.quotaState, g.dirty, g.claim = k, false, unclaimed
 	return g
 }
 

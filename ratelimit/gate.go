@@ -15,8 +15,8 @@ const (
 	returnWithin = time.Second
 )
 
-// knowledge is what is known of one quota. Processes share it through a store.
-type knowledge struct {
+// quotaState is what is known of one quota. Processes share it through a store.
+type quotaState struct {
 	quota string
 	limit int // as Google stated it, or 0
 	size  int // as counted in the last window, or 0
@@ -40,15 +40,15 @@ type knowledge struct {
 // A gate holds requests to one quota that Google has enforced: the whole
 // bucket's, or one method's. Its bucket's lock guards it.
 type gate struct {
-	knowledge
+	quotaState
 	replica
 
-	method string // "" for the whole bucket
-	born   time.Time
-	used   int           // requests accepted in this window
-	flying int           // requests that hold a place
-	held   time.Duration // how long a request holds its place, on average
-	queue  queue         // the calls of its method
+	method   string // "" for the whole bucket
+	born     time.Time
+	used     int           // requests accepted in this window
+	flying   int           // requests that hold a place
+	tripTime time.Duration // how long a request holds its place, on average
+	queue    queue         // the calls of its method
 
 	moved    time.Time // the last acceptance
 	presumed time.Time // the last silence that was taken for one
@@ -98,7 +98,7 @@ func (g *gate) count(sent time.Time, n int) {
 
 // accepted takes in an acceptance. That of a probe opens the gate.
 func (g *gate) accepted(sent, now time.Time, probe bool) {
-	g.held += (now.Sub(sent) - g.held) / 4
+	g.tripTime += (now.Sub(sent) - g.tripTime) / 4
 	if probe && g.closed && !sent.Before(g.refusedAt) {
 		g.resize(g.learnedSize())
 		g.cycle.observe(g.closedAt, span{g.refusedAt, sent})
@@ -189,11 +189,11 @@ func (g *gate) surprised() bool {
 }
 
 // follows reports whether k tells of a later stage of the quota than o does.
-func (k *knowledge) follows(o *knowledge) bool {
+func (k *quotaState) follows(o *quotaState) bool {
 	return k.epoch > o.epoch || k.epoch == o.epoch && k.closed && !o.closed
 }
 
 // outdated reports whether Google has not refused for so long that k can go.
-func (k *knowledge) outdated(now time.Time) bool {
+func (k *quotaState) outdated(now time.Time) bool {
 	return now.Sub(k.refusedAt) > forgetAfter+k.cycle.stated
 }

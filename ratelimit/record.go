@@ -46,7 +46,7 @@ func storeName(k Key) string {
 	return strings.Join([]string{url.PathEscape(k.Service), url.PathEscape(k.Project), url.PathEscape(k.Region), k.Class.String()}, "/")
 }
 
-func (k *knowledge) encode(now time.Time) string {
+func (k *quotaState) encode(now time.Time) string {
 	at := func(t time.Time) int64 { return t.Sub(now).Microseconds() }
 	optional := func(t time.Time) *int64 {
 		if t.IsZero() {
@@ -70,10 +70,10 @@ func (k *knowledge) encode(now time.Time) string {
 
 // decode reads a record that the store returned at now. It reports false for
 // one that is damaged or of an unknown format.
-func decode(rec quotastore.Record, now time.Time) (knowledge, bool) {
+func decode(rec quotastore.Record, now time.Time) (quotaState, bool) {
 	var r record
 	if json.Unmarshal([]byte(rec.State), &r) != nil || !r.valid() {
-		return knowledge{}, false
+		return quotaState{}, false
 	}
 	written := now.Add(-max(0, rec.Age))
 	length := func(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
@@ -84,7 +84,7 @@ func decode(rec quotastore.Record, now time.Time) (knowledge, bool) {
 		}
 		return at(*n)
 	}
-	return knowledge{
+	return quotaState{
 		quota: r.Quota, limit: r.Limit, size: r.Size, spread: r.Spread,
 		cycle: cycle{
 			stated: length(r.Stated), period: length(r.Period),
