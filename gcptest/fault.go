@@ -92,7 +92,8 @@ func (s *Server) pickFault(c *call) (fault *Fault) {
 	s.unlocked(func() {
 		for _, f := range faults {
 			if chosen := f.choose(c.Request); chosen != nil {
-				fault = new(*chosen)
+				own := *chosen
+				fault = &own
 				return
 			}
 		}
@@ -130,7 +131,7 @@ func (f *Fault) spoil(c *call, rep reply) reply {
 		rep.cut = true
 		return rep
 	case RateLimit:
-		rep = Quota{Limit: 1500, Style: f.Style}.refusal(c, false)
+		rep = Quota{Limit: 1500, Style: f.Style}.refusal(c, Match{})
 	default:
 		status := cmp.Or(f.Status, http.StatusServiceUnavailable)
 		rep = fail(status, cmp.Or(errorReasons[status], "backendError"), "%s", http.StatusText(status))

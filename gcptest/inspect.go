@@ -84,7 +84,8 @@ func (s *Server) Operations(m Match) []Operation {
 		o := Operation{Name: op.name, Request: op.request.clone(), End: op.end, Done: op.done}
 		o.Request.Applied = true
 		if f := op.outcome.Failure; f != nil {
-			o.Failure = new(*f)
+			own := *f
+			o.Failure = &own
 		}
 		ops = append(ops, o)
 	}
@@ -105,7 +106,8 @@ func (s *Server) Requests(m Match) []Request {
 }
 
 func (r Request) clone() Request {
-	r.URL, r.Header = new(*r.URL), r.Header.Clone()
+	u := *r.URL
+	r.URL, r.Header = &u, r.Header.Clone()
 	return r
 }
 

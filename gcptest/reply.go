@@ -15,6 +15,8 @@ type reply struct {
 	body   []byte
 	cut    bool
 	reset  bool
+	// refused is set by a quota or a cap that had no room.
+	refused bool
 	// later, when set, gives the real reply. It runs with no lock held.
 	later func(context.Context) (reply, error)
 }
@@ -77,11 +79,11 @@ func capitalise(s string) string {
 }
 
 type apiError struct {
-	Code    int         `json:"code"`
-	Message string      `json:"message"`
-	Errors  []errorItem `json:"errors,omitempty"`
-	Status  string      `json:"status,omitempty"`
-	Details []errorInfo `json:"details,omitempty"`
+	Code    int           `json:"code"`
+	Message string        `json:"message"`
+	Errors  []errorItem   `json:"errors,omitempty"`
+	Status  string        `json:"status,omitempty"`
+	Details []errorDetail `json:"details,omitempty"`
 }
 
 type errorItem struct {
@@ -90,11 +92,20 @@ type errorItem struct {
 	Reason  string `json:"reason"`
 }
 
-type errorInfo struct {
-	Type     string            `json:"@type"`
-	Reason   string            `json:"reason"`
-	Domain   string            `json:"domain"`
-	Metadata map[string]string `json:"metadata,omitempty"`
+// An errorDetail is an ErrorInfo or a QuotaFailure.
+type errorDetail struct {
+	Type       string            `json:"@type"`
+	Reason     string            `json:"reason,omitempty"`
+	Domain     string            `json:"domain,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitempty"`
+	Violations []quotaViolation  `json:"violations,omitempty"`
+}
+
+type quotaViolation struct {
+	Metric     string            `json:"quotaMetric"`
+	ID         string            `json:"quotaId"`
+	Dimensions map[string]string `json:"quotaDimensions"`
+	Value      int               `json:"quotaValue,string"`
 }
 
 func newError(status int, domain, reason, message string) apiError {
@@ -104,7 +115,7 @@ func newError(status int, domain, reason, message string) apiError {
 // with adds the gRPC status name and the ErrorInfo that newer errors carry.
 func (e apiError) with(status, domain, reason string, metadata map[string]string) apiError {
 	e.Status = status
-	e.Details = []errorInfo{{"type.googleapis.com/google.rpc.ErrorInfo", reason, domain, metadata}}
+	e.Details = []errorDetail{{Type: "type.googleapis.com/google.rpc.ErrorInfo", Reason: reason, Domain: domain, Metadata: metadata}}
 	return e
 }
 

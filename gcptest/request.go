@@ -88,6 +88,8 @@ type Match struct {
 	// Resource is a [Resource.Name] or its last segments, such as "data" or
 	// "disks/data".
 	Resource string
+	// Filtered selects only requests with a filter parameter.
+	Filtered bool
 }
 
 func (m Match) matches(r *Request) bool {
@@ -98,7 +100,8 @@ func (m Match) matches(r *Request) bool {
 		(m.Project == "" || m.Project == r.Project) &&
 		(m.Location == "" || m.Location == r.Location || m.Location == regionOf(r.Location)) &&
 		(m.Resource == "" || endsWithSegments(r.Resource, m.Resource)) &&
-		strings.Contains(r.URL.Path, m.Path)
+		strings.Contains(r.URL.Path, m.Path) &&
+		(!m.Filtered || r.URL.Query().Get("filter") != "")
 }
 
 func endsWithSegments(name, tail string) bool {

@@ -147,10 +147,7 @@ func (s *Server) act(c *call) (reply, *Fault) {
 	if fault != nil && !fault.After && (fault.Kind != CutBody || c.Class == Write) {
 		return reply{}, fault
 	}
-	if rep, refused := s.charge(c); refused {
-		return rep, fault
-	}
-	return s.dispatch(c), fault
+	return s.serveWithinQuota(c), fault
 }
 
 func (s *Server) dispatch(c *call) reply {
