@@ -1,0 +1,104 @@
+package throttle
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/gcptest"
+	"github.com/gcpsettle/gcpsettle/transport"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 10, "how many random worlds to try")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first random world")
+)
+
+// An outcome is how a client fared in a world.
+type outcome struct {
+	// took is the time until enough of the job's calls had succeeded. Workers go on
+	// calling until then, so failing a call gains nothing, and the time does not
+	// hang on the last call's luck in backing off.
+	took            time.Duration
+	job, bystanders results
+}
+
+func (w world) run(t *testing.T, opts ...transport.Option) (o outcome) {
+	onCloud(t, func(t *testing.T, c *cloud) {
+		c.Latency = w.latency
+		c.seed(disk, database)
+		c.shareQuota(w.quota, w.covers...)
+		if w.atOnce > 0 {
+			c.LimitOperations(gcptest.Match{Action: "disks.insert"}, w.atOnce)
+			c.Plan(gcptest.Match{Action: "disks.insert"}, gcptest.Outcome{Duration: w.length})
+		}
+		time.Sleep(w.start)
+
+		rt, began := transport.New(c, opts...), time.Now()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		defer time.AfterFunc(10*time.Hour, stop).Stop() // ends a job that never would
+		neighbours := background(func() (all results) {
+			keepCalling(ctx, transport.New(c, transport.WithoutThrottling()), w.neighbours,
+				func(i int) call { return w.job(-1 - i) }, func(r result) { all = append(all, r) })
+			return all
+		})
+		bystanders := background(func() results {
+			return stream(t.Context(), rt, 200, 3*time.Second, func(i int) call { return w.bystander(i).within(30 * time.Second) })
+		})
+		succeeded := 0
+		keepCalling(ctx, rt, w.workers, func(i int) call { return w.job(i).within(w.timeout) }, func(r result) {
+			if succeeded == w.calls {
+				return
+			}
+			o.job, o.took = append(o.job, r), time.Since(began)
+			if r.err == nil {
+				succeeded++
+			}
+			if succeeded == w.calls {
+				stop()
+			}
+		})
+		neighbours()
+		o.bystanders = bystanders()
+	})
+	return o
+}
+
+// wronglyFailed returns the failed calls that Google never refused. It leaves out
+// those of the job whose deadline may have passed while the limit was truly spent.
+func (w world) wronglyFailed(o outcome) results {
+	failed := o.bystanders.failed()
+	if w.timeout == 0 || w.quota.Kind == gcptest.RandomRefusals {
+		failed = append(failed, o.job.failed()...)
+	}
+	return failed.where(func(r result) bool { return r.refusals == 0 })
+}
+
+func TestRandomWorlds(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			w := drawWorld(seed)
+			t.Logf("-seed %d -seeds 1: %s", seed, w.description)
+			got, backoff := w.run(t), w.run(t, transport.WithoutThrottling())
+			if backoff.job.refusals() == 0 || backoff.bystanders.refusals() > 0 {
+				t.Fatalf("the world is wrong: with plain backoff the job drew %d refusals and the bystanders %d",
+					backoff.job.refusals(), backoff.bystanders.refusals())
+			}
+
+			wrong, times := w.wronglyFailed(got), ratio(got.took, backoff.took)
+			usual := backoff.bystanders[0].took()
+			slowed := got.bystanders.where(func(r result) bool { return ratio(r.took(), usual) > slowest })
+			t.Logf("%d failed, %d refused, %.0f s, %.2f × backoff (%d failed, %d refused); %d bystanders failed and %d were slowed",
+				len(got.job.failed()), got.job.refusals(), got.took.Seconds(), times,
+				len(backoff.job.failed()), backoff.job.refusals(), len(got.bystanders.failed()), len(slowed))
+			if len(wrong) > 0 {
+				t.Errorf("%d calls failed that Google never refused; the first: %v", len(wrong), wrong[0].err)
+			}
+			wantAtMost(t, "time, as a multiple of backoff's", times, slowest)
+			wantAtMost(t, "bystanders slowed", len(slowed), len(got.bystanders)/10)
+		})
+	}
+}
