@@ -84,8 +84,8 @@ func (s *Server) Operations(m Match) []Operation {
 		o := Operation{Name: op.name, Request: op.request.clone(), End: op.end, Done: op.done}
 		o.Request.Applied = true
 		if f := op.outcome.Failure; f != nil {
-			failure := *f
-			o.Failure = &failure
+			own := *f
+			o.Failure = &own
 		}
 		ops = append(ops, o)
 	}
