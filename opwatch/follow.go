@@ -76,7 +76,7 @@ func (f *follower) get() query {
 
 func (f *follower) longPoll() (query, bool) {
 	d := f.op.dialect
-	if d == nil || d.longPoll == nil {
+	if d == nil || d.longPoll == nil || f.watcher.SkipLongPolls {
 		return query{}, false
 	}
 	q, ok := d.longPoll(&f.op)

@@ -89,12 +89,13 @@ func (op *Operation) redact(text string) string {
 
 // clean makes the server's texts fit for a log line.
 func (op *Operation) clean() {
+	op.Name, op.Type, op.Target, op.Status = shorten(op.Name), shorten(op.Type), shorten(op.Target), shorten(op.Status)
 	if op.Detail != "" {
-		op.Detail = tidy(op.redact(op.Detail))
+		op.Detail = tidy(op.redact(shorten(op.Detail)))
 	}
 	for _, problems := range [][]Problem{op.Errors, op.Warnings} {
 		for i, p := range problems {
-			problems[i] = Problem{tidy(op.redact(p.Code)), tidy(op.redact(p.Message))}
+			problems[i] = Problem{tidy(op.redact(shorten(p.Code))), tidy(op.redact(shorten(p.Message)))}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package opwatch
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"net/url"
@@ -62,7 +63,9 @@ func (o *origin) describe(q query) *apicall.Description {
 		Service: o.call.Service,
 		Route:   routes.Route{Read: true, LongPoll: q.long, Pass: true},
 	}
+	// A link may give the project by its number, and the quota is still the call's.
 	poll.Project, poll.Location = apiurl.Scope(q.path)
+	poll.Project = cmp.Or(o.call.Project, poll.Project)
 	if q.body != "" {
 		poll.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(q.body)), nil }
 		poll.Header["Content-Type"] = []string{"application/json"}

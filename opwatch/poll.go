@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"net/http"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/durations"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
@@ -30,6 +30,7 @@ const (
 type follower struct {
 	watcher *Watcher
 	poller  apicall.Poller
+	usual   durations.Usual
 	op      Operation
 	start   time.Time
 	limit   timelimit.Limit
@@ -110,12 +111,9 @@ func (f *follower) note(ctx context.Context, failure *pollError) error {
 }
 
 // pause waits until the next poll is due, counting from when the last was sent.
-// The gap grows with the square root of the wait's age: most operations end
-// within seconds, and a few take hours.
 func (f *follower) pause(ctx context.Context, sent time.Time) error {
 	now := time.Now()
-	seconds := min(max(1.9*math.Sqrt(now.Sub(f.start).Seconds()), 1), 30)
-	due := sent.Add(time.Duration(seconds * (0.95 + rand.Float64()/10) * float64(time.Second)))
+	due := sent.Add(time.Duration(float64(f.usual.Gap(now.Sub(f.start))) * (0.95 + rand.Float64()/10)))
 	if f.failure != nil {
 		due = now.Add(max(min(due.Sub(sent), 10*time.Second), f.failure.hint))
 	}

@@ -60,6 +60,28 @@ func (op *Operation) warn(code, message string) {
 
 const maxText = 1000
 
+// maxRead is how much of each end of a server's text is looked at. It leaves room
+// for a long stack trace.
+const maxRead = 64 << 10
+
+// shorten drops the middle of a huge text, before any work is done on it. It cuts
+// between words, so that no part of a credential is left without what marks it as one.
+func shorten(text string) string {
+	if len(text) <= 2*maxRead {
+		return text
+	}
+	head, tail := text[:maxRead], text[len(text)-maxRead:]
+	if i := strings.LastIndexByte(head, ' '); i > maxRead/2 {
+		head = head[:i]
+	}
+	for range 2 { // as in "Bearer TOKEN"
+		if i := strings.IndexByte(tail, ' '); 0 <= i && i < maxRead/4 {
+			tail = tail[i+1:]
+		}
+	}
+	return head + " " + tail
+}
+
 // serverNoise matches a Go stack trace with its frames, the frames of a Java
 // one, and the markup that Resource Manager leaves in its messages.
 var serverNoise = regexp.MustCompile(
@@ -67,7 +89,7 @@ var serverNoise = regexp.MustCompile(
 
 // tidy puts a server's text on one short line.
 func tidy(text string) string {
-	if strings.ContainsAny(text, "[<\n") {
+	if text = shorten(text); strings.ContainsAny(text, "[<\n") {
 		text = serverNoise.ReplaceAllString(text, " ")
 	}
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' || 0x7f <= r && r <= 0x9f }), " ")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/durations"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
@@ -70,7 +71,7 @@ func (f *follower) awaitReady(ctx context.Context) error {
 		f.warn(uncheckedReadiness, "the operation has no usable target")
 		return nil
 	}
-	f.start = time.Now()
+	f.start, f.usual = time.Now(), durations.Usual{}
 	f.limit = f.limit.Or(timelimit.In(cmp.Or(test.Timeout, 30*time.Minute), timelimit.Readiness))
 	ctx, cancel := context.WithDeadline(ctx, f.limit.At)
 	defer cancel()
@@ -108,7 +109,7 @@ func (f *follower) judge(ctx context.Context, test Readiness, got document) (set
 	if health == Pending {
 		return false, nil
 	}
-	reason := tidy(redact.Text(got.members.Text("statusMessage"), f.op.origin.call.Credentials(), got.sent))
+	reason := tidy(redact.Text(shorten(got.members.Text("statusMessage")), f.op.origin.call.Credentials(), got.sent))
 	switch health {
 	case Ready:
 	case Degraded:

@@ -32,6 +32,10 @@ type errorItem struct {
 	Message string `json:"message"`
 }
 
+// maxEnclosed is the largest operation that an errorResponse holds whole. On its
+// way through a client it is copied many times.
+const maxEnclosed = 2 << 20
+
 // enclosure is an operation inside an errorResponse.
 type enclosure struct {
 	Operation Operation
@@ -48,7 +52,8 @@ var statusNames = map[int]string{
 
 // Response returns the failure as an error response in Google's format, which
 // Google's clients turn into a *googleapi.Error. [FailedOperation] gets the
-// operation back from that.
+// operation back from that. One of over 2 MiB comes back without its Body, and
+// with only its first 100 errors and warnings.
 //
 // The status is the operation's own 400, 403 or 412, its 404 if the call was a
 // DELETE, or its 409 if the target already exists. Anything else becomes 424,
@@ -62,7 +67,9 @@ func (e *FailedError) Response() *http.Response {
 		doc.Error.Status = op.Errors[0].Code
 	}
 	doc.Error.Message = e.Error()
-	if op.origin != nil {
+	if len(op.Body) > maxEnclosed {
+		op.Body, op.Errors, op.Warnings = nil, op.Errors[:min(len(op.Errors), 100)], op.Warnings[:min(len(op.Warnings), 100)]
+	} else if op.origin != nil {
 		op.Body = []byte(op.redact(string(op.Body)))
 	}
 	for _, p := range op.Errors[:min(len(op.Errors), maxListed)] {

@@ -41,6 +41,9 @@ type Watcher struct {
 	// SkipGKEReadiness turns off the wait for a new GKE cluster or node pool to
 	// leave PROVISIONING.
 	SkipGKEReadiness bool
+	// SkipLongPolls polls only by GET. A long poll learns of the end sooner, but
+	// over HTTP/1.1 it takes a whole connection while it hangs.
+	SkipLongPolls bool
 	// Endpoint, if set, is the URL of the server that Resume asks, whatever host
 	// the token or link names. Without it, Resume asks only hosts under
 	// googleapis.com.
@@ -59,7 +62,7 @@ type Watcher struct {
 // comes after it.
 func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
 	limits := timelimit.Begin(ctx, &timelimit.Settings{Wait: cmp.Or(w.Timeout, timelimit.DefaultWait)})
-	return w.WaitThrough(ctx, op, w.poller(), limits.Wait(0))
+	return w.WaitThrough(ctx, op, apicall.Wait{Poller: w.poller(), Limit: limits.Wait(0)})
 }
 
 // poller returns what sends the polls of Wait. A transport of package transport
@@ -76,11 +79,11 @@ func (w *Watcher) poller() apicall.Poller {
 
 // WaitThrough is Wait for package transport, which has its own way to poll and
 // its own time limit. Other programs cannot make its arguments: use [Watcher.Wait].
-func (w *Watcher) WaitThrough(ctx context.Context, op Operation, poller apicall.Poller, limit timelimit.Limit) (Operation, error) {
+func (w *Watcher) WaitThrough(ctx context.Context, op Operation, how apicall.Wait) (Operation, error) {
 	if !op.Done && op.address.path == "" {
 		return op, &UnknownError{Operation: op, Cause: cmp.Or(op.lost, errors.New("it has no address to poll"))}
 	}
-	f := follower{watcher: w, poller: poller, op: op, start: time.Now(), limit: limit}
+	f := follower{watcher: w, poller: how.Poller, usual: how.Usual, op: op, start: time.Now(), limit: how.Limit}
 	if !op.Done {
 		if err := f.awaitEnd(ctx); errors.Is(err, errNoOperation) {
 			return f.op, err

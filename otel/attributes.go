@@ -48,6 +48,7 @@ const (
 	keyClass   attribute.Key = "gcpsettle.bucket.class"
 	keyScope   attribute.Key = "gcpsettle.bucket.scope"
 	keyWaiting attribute.Key = "gcpsettle.bucket.waiting"
+	keyLine    attribute.Key = "gcpsettle.bucket.line"
 	keyOpensAt attribute.Key = "gcpsettle.bucket.opens_at"
 )
 

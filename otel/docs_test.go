@@ -1,6 +1,7 @@
 package otel_test
 
 import (
+	"context"
 	"encoding/json"
 	"go/ast"
 	"go/parser"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/gcptest"
 )
@@ -68,6 +70,12 @@ func everything(t *testing.T, visit func(*rig)) {
 		func(r *rig) {
 			r.cloud.Inject(polls, gcptest.Fault{Kind: gcptest.RateLimit, Times: 1})
 			must(r.t, r.insertDisk(r.t.Context(), "data"))
+		},
+		func(r *rig) {
+			time.AfterFunc(5*time.Second, r.cloud.LimitOperations(gcptest.Match{}, 0))
+			ctx, cancel := context.WithTimeout(r.t.Context(), time.Hour)
+			defer cancel()
+			must(r.t, r.insertDisk(ctx, "data"))
 		},
 	}
 	for _, e := range endings {

@@ -45,7 +45,8 @@ func newCallSpan(span trace.Span, call observe.Call, service, method string) *ca
 
 func (s *callSpan) Queued(bucket ratelimit.State, deadline time.Time) {
 	s.timeline.add(queued, attributes{keyWaiting.Int(bucket.Queued)}.
-		text(keyBucket, bucket.Key.String()).text(keyQuota, bucket.Quota).time(keyOpensAt, bucket.OpensAt).time(keyUntil, deadline))
+		text(keyBucket, bucket.Key.String()).text(keyQuota, bucket.Quota).text(keyLine, bucket.Line).
+		time(keyOpensAt, bucket.OpensAt).time(keyUntil, deadline))
 }
 
 func (s *callSpan) Dequeued(_ ratelimit.Key, waited time.Duration) {

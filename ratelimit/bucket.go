@@ -1,20 +1,19 @@
 package ratelimit
 
 import (
-	"cmp"
-	"fmt"
-	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/moment"
 )
 
 const (
 	// idleAfter is how long an unused bucket is kept.
 	idleAfter = 10 * time.Minute
-	// maxMethods bounds the methods with a gate, since each request looks at all.
-	maxMethods = 128
+	// maxGates bounds the gates of a bucket, since each request looks at all.
+	maxGates = 128
 )
 
 // A bucket decides when the requests of one Key may go.
@@ -22,7 +21,7 @@ type bucket struct {
 	key     Key
 	limiter *Limiter
 	learns  bool
-	pace    *pace       // nil without a fixed rate
+	fixed   *fixedRate  // nil for none
 	guarded atomic.Bool // requests must go through Acquire
 
 	// Every request writes the tally. Keep it off the cache line that they read.
@@ -30,19 +29,17 @@ type bucket struct {
 	tally tally
 
 	mu      sync.Mutex
-	dropped bool      // from the table
-	whole   *gate     // nil unless the whole bucket has been refused
-	methods []*gate   // of methods that have a quota of their own
-	queue   queue     // the calls of all other methods
-	waiting int       // in all queues
+	dropped bool // from the table
+	gates   []*gate
+	queue   queue
+	flights flights
+	sharing sharing
 	moved   time.Time // the last acceptance that Acquire's callers saw
 	granted time.Time // when Acquire last let a call go
 	spaced  time.Time // when the last call that had to wait is sent
 	timer   *time.Timer
 	alarm   time.Time // when timer fires, or zero if it is stopped
 	closing []State   // closures to log once the lock is free
-	flights
-	fleet
 }
 
 // unlock releases the bucket and then logs, since a log handler may be slow or
@@ -57,125 +54,83 @@ func (b *bucket) unlock() {
 	}
 }
 
-// gates yields the bucket's gates.
-func (b *bucket) gates() iter.Seq[*gate] {
-	return func(yield func(*gate) bool) {
-		if b.whole != nil && !yield(b.whole) {
-			return
-		}
-		for _, g := range b.methods {
-			if !yield(g) {
-				return
-			}
-		}
-	}
-}
-
-// gateNamed returns the gate of a method, or of the whole bucket for "".
-func (b *bucket) gateNamed(method string) *gate {
-	for g := range b.gates() {
-		if g.method == method {
-			return g
-		}
+// findGate returns the first gate that matches, or nil.
+func (b *bucket) findGate(match func(*gate) bool) *gate {
+	if i := slices.IndexFunc(b.gates, match); i >= 0 {
+		return b.gates[i]
 	}
 	return nil
 }
 
-func methodName(m fmt.Stringer) string {
-	const unnamed = "(unnamed)"
-	if m == nil {
-		return unnamed
-	}
-	return cmp.Or(m.String(), unnamed)
+// wholeGate returns the gate that holds every request, or nil.
+func (b *bucket) wholeGate() *gate {
+	return b.findGate(func(g *gate) bool { return g.coverage.everyone() })
 }
 
-// placeOf returns the place of a call that arrived as number n.
-func (b *bucket) placeOf(previous Ticket, n int64) int64 {
-	if previous.bucket == b {
-		return previous.place
+// addGate makes a gate that knows nothing yet, or returns nil if there is no room.
+func (b *bucket) addGate(name string, c coverage, now time.Time) *gate {
+	if len(b.gates) >= maxGates && !c.everyone() {
+		return nil
 	}
-	return n
-}
-
-// addGate makes a gate that knows nothing yet.
-func (b *bucket) addGate(method string, now time.Time) *gate {
-	g := &gate{method: method, born: now}
+	g := &gate{name: name, coverage: c, born: now}
 	sent := b.tally.thisMinute(now)
-	if sent > 0 && b.whole == nil && len(b.methods) == 0 {
+	if sent > 0 && len(b.gates) == 0 {
 		b.moved = now // Try's callers do not read the clock
 	}
-	if method == "" {
-		g.used, g.unreported = sent, sent
-		b.whole = g
-		return g
+	if c.whole {
+		g.window.used = sent
 	}
-	b.methods = append(b.methods, g)
-	for _, w := range slices.Clone(b.queue.line) {
-		if w.methodName() == method {
-			b.move(w, g)
-		}
-	}
+	b.gates = append(b.gates, g)
 	return g
-}
-
-// removeGates forgets the gates that match. Their calls keep their places.
-func (b *bucket) removeGates(match func(*gate) bool) {
-	if b.whole != nil && match(b.whole) {
-		b.whole = nil
-	}
-	b.methods = slices.DeleteFunc(b.methods, func(g *gate) bool {
-		if !match(g) {
-			return false
-		}
-		for g.queue.len() > 0 {
-			b.move(g.queue.first(), nil)
-		}
-		return true
-	})
 }
 
 // gateFor returns the gate that a refusal is about, making it if need be. It
 // returns nil if there is no room for one.
-func (b *bucket) gateFor(method fmt.Stringer, r Refusal, now time.Time) *gate {
-	sameQuota := func(g *gate) bool { return g.method != "" && g.quota == r.Quota }
-	name := ""
-	if !r.Shared && (b.whole == nil || b.whole.quota != r.Quota) {
-		name = methodName(method)
-		if slices.ContainsFunc(b.methods, func(g *gate) bool { return sameQuota(g) && g.method != name }) {
-			// A second method has drawn the refusal, so it is the bucket's.
-			b.removeGates(sameQuota)
-			name = ""
-		}
+func (b *bucket) gateFor(request *identity, r Refusal, now time.Time) *gate {
+	c := coverage{whole: r.Shared, perUser: r.PerUser}
+	if r.PerUser {
+		c.user = request.user()
 	}
-	if g := b.gateNamed(name); g != nil {
+	g := b.findGate(func(g *gate) bool {
+		sameQuota := r.Shared && g.coverage.whole || !r.Shared && g.quota == r.Quota
+		return sameQuota && g.coverage.perUser == c.perUser && g.coverage.user == c.user
+	})
+	if g != nil {
 		return g
 	}
-	if name != "" && len(b.methods) >= maxMethods {
-		return nil
+	return b.addGate(recordName(r), c, now)
+}
+
+// numberOf returns the position of a call that arrived as number n.
+func (b *bucket) numberOf(previous *Ticket, n int64) int64 {
+	if previous.bucket == b {
+		return previous.number
 	}
-	return b.addGate(name, now)
+	return n
 }
 
 func (b *bucket) accepted(f *flight, now time.Time) {
 	b.moved = now
 	if f != nil {
 		f.accept(now)
-	} else if b.whole != nil {
-		b.whole.moved = now
+	} else if g := b.wholeGate(); g != nil {
+		g.moved = now
 	}
 }
 
 // uncount takes back a request that Google did not accept, and returns when it
 // was sent if that is known.
-func (b *bucket) uncount(t Ticket, now time.Time) (sent time.Time) {
+func (b *bucket) uncount(f *flight, now time.Time) (sent time.Time) {
 	b.tally.count(-1)
-	if t.flight != nil {
-		t.flight.discount()
-		sent = t.flight.sent
+	if f != nil {
+		f.discount()
+		sent = f.sent
 	}
 	// A gate starts from the tally, which includes requests then in flight.
-	if passed, _ := t.flight.through(b.whole); !passed && b.whole != nil && b.whole.epoch == 0 {
-		b.whole.count(now, -1)
+	for _, g := range b.gates {
+		if g.coverage.whole && g.window.epoch == 0 && f.passAt(g).gate == nil {
+			g.window.count(now, -1)
+		}
 	}
 	return sent
 }
@@ -183,44 +138,24 @@ func (b *bucket) uncount(t Ticket, now time.Time) (sent time.Time) {
 // refused takes in a refusal, and reports whether a gate will time the resend.
 func (b *bucket) refused(t Ticket, r Refusal, sent, now time.Time) bool {
 	defer t.flight.endProbes(now)
-	g := b.gateFor(t.method, r, now)
+	request := identity{namer: t.method, caller: t.caller}
+	g := b.gateFor(&request, r, now)
 	if g == nil {
 		return false
 	}
-	_, probe := t.flight.through(g)
-	if g.refused(r, t.place, probe, sent, now) {
-		g.moved = latest(g.moved, b.moved)
-		b.closing = append(b.closing, b.state(g))
+	closes := g.refused(r, t.number, t.flight.passAt(g), sent, now)
+	if g.coverage.extend(&request, g.refill.Scale(), now) {
+		g.version++
 	}
-	return true
-}
-
-// state describes g, or the bucket if g is nil.
-func (b *bucket) state(g *gate) State {
-	s := State{Key: b.key, Queued: b.waiting}
-	if g == nil {
-		return s
+	if closes {
+		g.moved = moment.Latest(g.moved, b.moved)
+		b.closing = append(b.closing, b.stateFor(g, &request))
 	}
-	s.Method, s.Quota, s.Closed = g.method, g.quota, g.closed
-	s.Size, s.Window = g.learnedSize(), g.cycle.period
-	if g.closed {
-		s.OpensAt = g.opensAt()
-	}
-	if g.method != "" {
-		s.Queued = g.queue.len()
-	}
-	return s
+	return g.state != lifted && g.coverage.holds(&request)
 }
 
 // isIdle reports whether a new bucket would do as well.
 func (b *bucket) isIdle(now time.Time) bool {
-	if b.tally.idleFor(now) < idleAfter || b.waiting > 0 || b.pace != nil && !b.pace.rested(now) {
-		return false
-	}
-	for g := range b.gates() {
-		if !g.outdated(now) {
-			return false
-		}
-	}
-	return true
+	return b.tally.idleFor(now) >= idleAfter && b.queue.length == 0 && b.fixed.rested(now) &&
+		b.findGate(func(g *gate) bool { return !g.outdated(now) }) == nil
 }

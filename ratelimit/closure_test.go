@@ -52,38 +52,6 @@ func TestAClosureHoldsOnlyItsBucket(t *testing.T) {
 	})
 }
 
-func TestAMethodsQuotaHoldsNoOtherUntilASecondDrawsIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := ratelimit.New()
-		of := func(m string) ratelimit.Request { return ratelimit.Request{Key: reads, Method: method(m)} }
-		accounts, keys := ratelimit.Refusal{Quota: "accounts"}, ratelimit.Refusal{Quota: "keys"}
-		refuse(t, l, of("a"), hold(accounts, 30*second))
-		var wg sync.WaitGroup
-		wg.Go(func() {
-			if d := waitFor(t, l, of("a")); d < 20*second {
-				t.Errorf("the refused method waited only %v", d)
-			}
-		})
-		synctest.Wait()
-		if s := stateOf(t, l, reads, "a"); !s.Closed || s.Quota != "accounts" || s.Queued != 1 || stateOf(t, l, reads, "").Closed {
-			t.Errorf("states are %+v", l.Buckets())
-		}
-		refuse(t, l, of("b"), hold(keys, 30*second))
-		if d := waitFor(t, l, of("c")); d != 0 || sinceEpoch() != 0 {
-			t.Errorf("other methods waited %v behind two different quotas", sinceEpoch())
-		}
-
-		refuse(t, l, of("c"), hold(accounts, 20*second))
-		if s := stateOf(t, l, reads, ""); !s.Closed || s.Quota != "accounts" {
-			t.Errorf("after a second method's refusal the bucket is %+v", s)
-		}
-		if d := waitFor(t, l, of("d")); d < 20*second {
-			t.Errorf("a third method then waited only %v", d)
-		}
-		wg.Wait()
-	})
-}
-
 func TestOneProbeGoesAtATime(t *testing.T) {
 	outcomes := map[string]struct {
 		report func(ratelimit.Ticket)
@@ -235,7 +203,7 @@ func TestAnotherMethodsSuccessDoesNotRenewPatience(t *testing.T) {
 func TestAMethodsCallOutlastsItsBucketsLongQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, l := &quota{limit: 5, says: bare}, ratelimit.New()
-		create := ratelimit.Request{Key: reads, Method: method("create")}
+		create := ratelimit.Request{Key: reads, Method: method("create"), Priority: ratelimit.LowPriority}
 		refuse(t, l, create, ratelimit.Refusal{Quota: "accounts"})
 		var wg sync.WaitGroup
 		for range 50 {

@@ -1,183 +1,234 @@
 package ratelimit
 
-import "time"
+import (
+	"slices"
+	"time"
 
-// This file lets waiting calls go. A call needs leave from its method's gate,
-// its bucket's gate and the fixed rate, and takes all three in one step, so
-// that it never holds a probe or a token while it waits for something else.
-// No goroutine runs a bucket: whatever changes it calls dispatch, and a timer
-// does so while calls wait. All of it runs under the bucket's lock.
+	"github.com/gcpsettle/gcpsettle/internal/moment"
+	"github.com/gcpsettle/gcpsettle/internal/refill"
+)
+
+// This file lets waiting calls go. A call needs leave from each gate that holds
+// it and from the fixed rate, and takes it all in one step, so that it never
+// has a probe or a token while it waits for something else. No goroutine runs a
+// bucket: whatever changes it calls dispatch, and a timer does so while calls
+// wait. All of it runs under the bucket's lock.
 
 // spacing parts calls that leave a queue together. Goroutines that are woken
 // at once run in any order, so the last could be the first to reach Google.
 const spacing = time.Microsecond
 
-func (b *bucket) queueOf(lane *gate) *queue {
-	if lane == nil {
-		return &b.queue
-	}
-	return &lane.queue
-}
-
 func (b *bucket) enqueue(w *waiter, now time.Time) {
-	if len(b.methods) > 0 {
-		w.lane = b.gateNamed(w.methodName())
+	last := w.number == b.tally.arrived.Load()
+	b.queue.add(w, b.laneOf(w, now))
+	for _, g := range b.gates {
+		if w.rank <= urgent && g.coverage.holds(&w.identity) {
+			g.window.urgentAt = now
+		}
 	}
-	q := b.queueOf(w.lane)
-	last := w.place == b.tally.arrived.Load()
-	q.add(w)
-	b.waiting++
 	b.dispatch(now)
 	w.queued = true
-	// A fixed rate tells when the end of the queue will be reached at best.
-	if b.pace != nil && last && !w.deadline.IsZero() && !w.finished() {
-		if at := b.pace.reach(q.len(), now); at.After(w.deadline) {
+	// A fixed rate tells when a call will be reached at best. One of ordinary rank
+	// may yet move up, as its deadline nears.
+	if b.fixed != nil && last && w.rank != ordinary && !w.deadline.IsZero() && !w.finished() {
+		if at := b.fixed.reach(b.queue.lengthUpTo(w.lane), now); at.After(w.deadline) {
 			b.fail(w, at, now)
 			b.dispatch(now)
 		}
 	}
 }
 
-func (b *bucket) dequeue(w *waiter) {
-	b.queueOf(w.lane).remove(w)
-	b.waiting--
+// laneOf ranks a call, and returns the lane that it belongs in now.
+func (b *bucket) laneOf(w *waiter, now time.Time) laneKey {
+	if w.rank == ordinary && !w.deadline.IsZero() && w.deadline.Sub(now) < urgentWithin {
+		w.rank = urgent
+	}
+	key := laneKey{rank: w.rank, poll: w.poll, insists: w.insists, method: w.method()}
+	for _, g := range b.gates {
+		if g.coverage.perUser && g.coverage.user == w.user() {
+			key.user = w.user()
+		}
+		if g.coverage.lists(&w.identity) {
+			key.subject = w.subject()
+		}
+	}
+	return key
 }
 
-func (b *bucket) move(w *waiter, lane *gate) {
-	b.queueOf(w.lane).remove(w)
-	w.lane = lane
-	b.queueOf(lane).add(w)
+// refile moves a call to its lane, and reports whether that was another.
+func (b *bucket) refile(w *waiter, now time.Time) bool {
+	was, key := w.lane.key, b.laneOf(w, now)
+	if key == was || len(b.queue.lanes) >= maxLanes && key.rank == was.rank {
+		return false
+	}
+	b.queue.remove(w, false)
+	b.queue.add(w, key)
+	return true
+}
+
+// refileHeads refiles the calls whose lane matters: the head of each, and the one
+// whose deadline is nearest. The rest are refiled as they come up.
+func (b *bucket) refileHeads(now time.Time) {
+	for i := 0; i < len(b.queue.lanes); i++ {
+		if l := b.queue.lanes[i]; b.refile(l.line[0], now) || len(l.due) > 0 && b.refile(l.due[0], now) {
+			i = -1 // the lanes have changed
+		}
+	}
+}
+
+// expireHopeless ends the wait of one call whose deadline comes before it can be
+// sent, and reports whether there was one.
+func (b *bucket) expireHopeless(now time.Time) bool {
+	for _, l := range b.queue.lanes {
+		if len(l.due) == 0 {
+			continue
+		}
+		w, until := l.due[0], moment.Latest(b.fixed.blockedUntil(), b.sharing.tokenDue())
+		for _, g := range b.gates {
+			if g.coverage.holds(&w.identity) {
+				until = moment.Latest(until, g.blockedUntil(w, now))
+			}
+		}
+		if until.After(now) && !w.deadline.After(until) {
+			b.expire(w, until, now)
+			return true
+		}
+	}
+	return false
 }
 
 // dispatch brings the bucket up to now and lets go every call that may.
 func (b *bucket) dispatch(now time.Time) {
-	b.presumeSilent(now)
-	b.removeGates(func(g *gate) bool { return g.outdated(now) })
-	for g := range b.gates() {
-		g.roll(now)
+	b.flights.presumeSilent(now)
+	b.gates = slices.DeleteFunc(b.gates, func(g *gate) bool { return g.outdated(now) })
+	for _, g := range b.gates {
+		g.advance(now)
 	}
 	wake := b.serve(now)
-	b.failHopeless(nil, now)
-	for _, g := range b.methods {
-		b.failHopeless(g, now)
-	}
-	wake = earliest(wake, b.syncIfDue(now))
-	wake = earliest(wake, b.presumeSilent(now))
-	if b.waiting == 0 {
+	wake = moment.Earliest(wake, b.sharing.syncIfDue(now))
+	wake = moment.Earliest(wake, b.flights.presumeSilent(now))
+	if b.queue.length == 0 {
 		wake = time.Time{}
-		b.pace.unreserve(now)
+		b.fixed.unreserve(now)
 	}
 	b.setAlarm(wake, now)
-	b.guarded.Store(b.waiting > 0 || b.whole != nil || len(b.methods) > 0 || b.limiter.link != nil)
+	b.guarded.Store(b.queue.length > 0 || len(b.gates) > 0 || b.limiter.link != nil)
 }
 
 // serve lets calls go in order, and returns when to try again. Zero means that
 // an answer, from Google or the store, has to come first.
-func (b *bucket) serve(now time.Time) time.Time {
-	shared, peers := b.sharing(now), 1
-	if shared {
-		peers = max(1, b.peers)
-	}
-	b.wantTokens = false
-	for b.waiting > 0 {
-		if shared && b.behind(now) {
+func (b *bucket) serve(now time.Time) (wake time.Time) {
+	for b.queue.length > 0 {
+		var granted bool
+		if granted, wake = b.serveOne(now); !granted && !b.expireHopeless(now) {
 			break
 		}
-		w, wake := b.nextInLine(now, peers)
-		if w == nil {
-			b.pace.unreserve(now)
-			return wake
-		}
-		if at, ok := b.pace.ready(now, shared); !ok {
-			b.wantTokens = at.IsZero()
-			return at
-		}
-		if !b.claimProbes(w, now, shared, peers) {
-			break
-		}
-		b.grant(w, now)
 	}
-	return time.Time{}
+	return wake
 }
 
-// nextInLine returns the earliest call that its gates admit, or else when to
-// look again.
-func (b *bucket) nextInLine(now time.Time, peers int) (next *waiter, wake time.Time) {
-	next = b.queue.first()
-	for _, g := range b.methods {
-		w := g.queue.first()
-		if w == nil {
-			continue
+func (b *bucket) serveOne(now time.Time) (granted bool, wake time.Time) {
+	peers, current := b.sharing.peers(now)
+	if !current {
+		return false, time.Time{}
+	}
+	w, wake := b.nextInLine(now, peers)
+	if w == nil {
+		b.fixed.unreserve(now)
+		return false, wake
+	}
+	if b.fixed != nil {
+		if at, ok := b.sharing.hasToken(now); !ok {
+			return false, at
 		}
-		if ok, at := g.admits(w.place, now, peers); !ok {
-			wake = earliest(wake, at)
-		} else if next == nil || w.place < next.place {
-			next = w
+		if at, ok := b.fixed.ready(now); !ok {
+			return false, at
 		}
 	}
-	if next != nil && b.whole != nil {
-		if ok, at := b.whole.admits(next.place, now, peers); !ok {
-			return nil, earliest(wake, at)
+	passes, confirmed := b.passesFor(w, now, peers)
+	if confirmed {
+		b.grant(w, passes, now)
+	}
+	return confirmed, time.Time{}
+}
+
+// nextInLine returns the first call that its gates admit, or else when to look again.
+func (b *bucket) nextInLine(now time.Time, peers int) (next *waiter, wake time.Time) {
+	b.refileHeads(now)
+	for _, l := range b.queue.lanes {
+		if w := l.line[0]; next == nil || goesBefore(w, next) {
+			if ok, at := b.clears(w, now, peers); ok {
+				next = w
+			} else {
+				wake = moment.Earliest(wake, at)
+			}
 		}
 	}
 	return next, wake
 }
 
-// claimProbes makes w the probe of any gate that needs one. It reports false
-// while the store has yet to confirm that no other process is probing.
-func (b *bucket) claimProbes(w *waiter, now time.Time, shared bool, peers int) bool {
-	ok := true
-	for _, g := range [...]*gate{w.lane, b.whole} {
-		if g == nil || !g.single(peers) {
+// clears reports whether every gate that holds a call lets it pass, in turn or as
+// a trial. If not, it returns when to ask again.
+func (b *bucket) clears(w *waiter, now time.Time, peers int) (bool, time.Time) {
+	for _, g := range b.gates {
+		if !g.coverage.holds(&w.identity) {
 			continue
 		}
-		if g.claim == unclaimed || !now.Before(g.probeAt) {
-			g.claimProbe(now, b.silence(&b.plain)+firstProbeGap)
+		if ok, at := g.admits(w, now, peers); !ok {
+			if trial := g.nextTrial(w, now); trial.IsZero() || trial.After(now) {
+				return false, moment.Earliest(at, trial)
+			}
 		}
-		ok = ok && (g.claim == claimed || !shared || g.private)
 	}
-	return ok
+	return true, time.Time{}
 }
 
-func (b *bucket) grant(w *waiter, now time.Time) {
-	f := &flight{sent: now}
-	for _, g := range [...]*gate{w.lane, b.whole} {
-		if g == nil {
+// passesFor says how a call that clears its gates passes each, and claims the
+// probes that it is to be. It reports false while the store has yet to confirm
+// that no other process is probing.
+func (b *bucket) passesFor(w *waiter, now time.Time, peers int) (passes []pass, confirmed bool) {
+	confirmed = true
+	for _, g := range b.gates {
+		if !g.coverage.holds(&w.identity) {
 			continue
 		}
-		f.passes = append(f.passes, pass{gate: g, probe: g.claim != unclaimed, closed: g.closed})
-		g.claim = unclaimed
-		if w.place == g.awayPlace {
-			g.awayUntil = time.Time{}
+		p := pass{gate: g, closed: g.state == closed}
+		if g.state == paced && w.queued {
+			p.pace = g.pacer.rate
 		}
+		if inTurn, _ := g.admits(w, now, peers); !inTurn {
+			p.trial, p.subject = true, w.subject()
+		} else if g.probes(peers) {
+			if !g.closure.claimed || !now.Before(g.closure.probeAt) {
+				g.claimProbe(now, b.flights.silence(false)+refill.FirstProbeGap)
+			}
+			confirmed = confirmed && b.sharing.hasPublished(g, now)
+		}
+		passes = append(passes, p)
 	}
-	if len(f.passes) > 0 {
-		b.hold(f, w.longPoll)
+	return passes, confirmed
+}
+
+func (b *bucket) grant(w *waiter, passes []pass, now time.Time) {
+	f := &flight{sent: now, passes: passes}
+	for i, p := range passes {
+		passes[i].probe = p.gate.letGo(w, p, now)
 	}
-	b.pace.take()
+	b.flights.add(f, w.longPoll)
+	if b.fixed != nil {
+		b.fixed.take()
+		b.sharing.takeToken()
+	}
 	b.tally.stamp(now)
 	b.tally.count(1)
 	b.granted = now
-	b.dequeue(w)
+	b.queue.remove(w, true)
 	if w.queued || b.spaced.After(now) {
-		b.spaced = latest(now, b.spaced.Add(spacing))
+		b.spaced = moment.Latest(now, b.spaced.Add(spacing))
 		w.sendAt = b.spaced
 	}
-	w.ticket = Ticket{bucket: b, place: w.place, method: w.method, flight: f}
+	w.ticket = Ticket{bucket: b, number: w.number, method: w.namer, caller: w.caller, flight: f}
 	close(w.done)
-}
-
-// failHopeless fails the calls of a lane whose deadline comes before anything
-// can next be sent.
-func (b *bucket) failHopeless(lane *gate, now time.Time) {
-	until := latest(latest(lane.heldUntil(), b.whole.heldUntil()), b.pace.heldUntil())
-	if !until.After(now) {
-		return
-	}
-	q := b.queueOf(lane)
-	for w := q.dueBy(until); w != nil; w = q.dueBy(until) {
-		b.fail(w, until, now)
-	}
 }
 
 func (b *bucket) setAlarm(at, now time.Time) {

@@ -1,16 +1,45 @@
 // Package ratelimit decides when a request to Google Cloud may go.
 //
-// A [Limiter] keeps one bucket for each [Key], which is what Google counts:
-// service, project, region, and read or write. A bucket holds nothing back
-// until Google refuses one of its requests. Then it closes, callers queue in
-// order of arrival, and one of them at a time probes for the quota's refill.
-// From the refusals and the probes the bucket learns the quota's size, period
-// and phase. In later windows it lets fewer requests fly at once as it nears
-// that size, so that finding the end of the quota costs about one refusal.
-// Only a refusal closes a bucket, so a raised limit is used at once.
+// A [Limiter] keeps one bucket for each [Key]: service, project, region, and read
+// or write. A bucket holds nothing back until Google refuses one of its requests,
+// and then only requests like the refused one.
 //
 // Most programs use this package through package transport, which has a
 // limiter of its own. Make one to set fixed rates with [WithRate], to serve
 // several transports, to read [Limiter.Buckets], or to share quotas between
 // processes with package redisstore.
+//
+// # Gates
+//
+// A gate stands for one quota that Google has enforced in a bucket. Its coverage
+// says which requests it holds, and its state says how:
+//
+//	┌──────┐       a refusal        ┌────────┐
+//	│ open │ ─────────────────────▶ │ closed │ ◀──────────────────────┐
+//	│      │ ◀───────────────────── │        │                        │
+//	└──────┘  a probe is accepted   └────────┘                        │
+//	                                     │ it reopens too soon        │ refusals
+//	                                     │ for a window, twice        │ far outnumber
+//	                          at first ┌─┴─────────────┐ after being  │ acceptances
+//	                                   ▼               ▼ lifted       │
+//	                            ┌────────┐          ┌───────┐         │
+//	                            │ lifted │ ◀─────── │ paced │ ────────┤
+//	                            └────────┘ slowing  └───────┘         │
+//	                                 │     is of no use or need       │
+//	                                 └────────────────────────────────┘
+//
+// An open gate lets fewer requests fly at once as it nears the size that it has
+// learned, so that finding the end of the quota costs about one refusal. Only a
+// refusal closes it, so a raised limit is used at once.
+//
+// A closed gate queues calls, and sends one at a time as a probe for the refill.
+// From the refusals and the probes it learns the window's size, period and phase.
+//
+// A paced gate is for a quota that refills in small steps, such as a token
+// bucket. It spaces requests evenly, at a rate that it keeps adjusting.
+//
+// A lifted gate is for refusals that come at random. It holds nothing, and each
+// refused call backs off by itself.
+//
+// A gate is forgotten ten minutes after its last refusal.
 package ratelimit

@@ -40,14 +40,14 @@ func TestAFleetSharesAFixedRate(t *testing.T) {
 	}
 }
 
-func TestAFleetThatSharesDrawsUnderHalfTheRefusals(t *testing.T) {
-	for _, c := range []struct{ workers, calls, uncounted int }{
-		{16, 14500, 0},
-		{32, 14500, 0},
-		{64, 22000, 0},
-		// Sharing cannot save the requests that are in flight at the very first
-		// refusal. In this short job those alone are a third of the total apart.
-		{64, 14500, 64},
+// Sharing cannot save the requests that are in flight at the very first refusal.
+// In the short job with many workers, those alone are a third of the total apart.
+func TestAFleetThatSharesDrawsFewerRefusals(t *testing.T) {
+	for _, c := range []struct{ workers, calls, percent int }{
+		{16, 14500, 50},
+		{32, 14500, 50},
+		{64, 22000, 50},
+		{64, 14500, 60},
 	} {
 		var apart int
 		workers, name := c.workers, fmt.Sprintf("%d workers, %d calls, ", c.workers, c.calls)
@@ -62,8 +62,8 @@ func TestAFleetThatSharesDrawsUnderHalfTheRefusals(t *testing.T) {
 			q := &quota{limit: 1500, says: bare, jitter: 20 * ms}
 			took, best := job(t, q, c.calls, workers, store.limiters(4)...), q.best(15*second, c.calls, workers)
 			t.Logf("%d refusals against %d apart, in %v where the best is %v", q.refusals, apart, took, best)
-			if (q.refusals-c.uncounted)*2 >= apart-c.uncounted || took > best*102/100 {
-				t.Errorf("want under half, not counting %d, and at most 1.02 × best", c.uncounted)
+			if q.refusals*100 >= apart*c.percent || took > best*102/100 {
+				t.Errorf("want under %d%% of those apart, and at most 1.02 × best", c.percent)
 			}
 		})
 	}
@@ -100,19 +100,37 @@ func TestANewProcessKnowsWhatTheFleetHasLearned(t *testing.T) {
 	}
 }
 
-func TestTwoProcessesCanBeTheTwoMethodsThatCloseABucket(t *testing.T) {
-	fleetBubble(t, "promotion", func(t *testing.T, store *memStore) {
+func TestProcessesPoolTheMethodsThatDrewAQuota(t *testing.T) {
+	fleetBubble(t, "two methods", func(t *testing.T, store *memStore) {
 		fleet := store.limiters(2)
 		for i, m := range []method{"a", "b"} {
-			refuse(t, fleet[i], ratelimit.Request{Key: reads, Method: m}, hold(ratelimit.Refusal{Quota: "writes"}, 30*second))
+			refuse(t, fleet[i], ratelimit.Request{Key: reads, Method: m}, hold(ratelimit.Refusal{Quota: "writes"}, 10*second))
 		}
 		time.Sleep(second)
-		if d := waitFor(t, fleet[0], ratelimit.Request{Key: reads, Method: method("c")}); d.Round(second) != 29*second {
-			t.Errorf("a third method waited %v, want 29s", d)
+		for _, c := range []struct {
+			method method
+			want   time.Duration
+		}{{"c", 0}, {"b", 10 * second}} {
+			if d := waitFor(t, fleet[0], ratelimit.Request{Key: reads, Method: c.method}); d.Round(second) != c.want {
+				t.Errorf("method %s waited %v, want %v", c.method, d, c.want)
+			}
 		}
-		if states := fleet[0].Buckets(); len(states) != 1 {
-			t.Errorf("a method still has a gate: %+v", states)
+	})
+}
+
+func TestTheStoreIsGivenNoSubjectOrUser(t *testing.T) {
+	fleetBubble(t, "records", func(t *testing.T, store *memStore) {
+		l := store.limiters(1)[0]
+		for _, why := range []ratelimit.Refusal{{Quota: "a"}, {Quota: "b", PerUser: true}} {
+			refuse(t, l, ratelimit.Request{Key: reads, Caller: caller{"SECRET", "SECRET"}}, why)
 		}
+		time.Sleep(second)
+		store.locked(func() {
+			records := store.bucket("compute/p/us-central1/read").records
+			if r := records["quota:a"]; len(records) != 1 || r == nil || strings.Contains(r.State, "SECRET") || !strings.Contains(r.State, `"quota":"quota:a"`) {
+				t.Errorf("the store has %v, with %v", records, r)
+			}
+		})
 	})
 }
 

@@ -3,11 +3,13 @@ package ratelimit
 import (
 	"container/list"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/moment"
 )
 
 // A refusal comes back quickly, whatever the request. So a request that has
-// been silent for longer than a refusal takes is presumed accepted, and gives
-// up its place. This keeps long polls and uploads from stalling a queue.
+// been silent for longer than a refusal takes is presumed accepted, and no
+// longer counts as in flight. This keeps long polls and uploads from stalling a queue.
 const (
 	// minSilence is the least wait for an ordinary request's answer.
 	minSilence = time.Second
@@ -27,19 +29,22 @@ const (
 type flight struct {
 	sent    time.Time
 	passes  []pass
-	list    *list.List    // the list in which it holds a place, or nil
+	list    *list.List    // of the flights that await their answer, if it is in one
 	element *list.Element // its entry there
 	counted bool          // its gates have counted it as accepted
 }
 
-// A pass records that a flight went through a gate.
+// A pass records how a flight went through a gate.
 type pass struct {
-	gate   *gate
-	probe  bool
-	closed bool // the gate was, so an acceptance shows a refill
+	gate    *gate
+	closed  bool // the gate was, so an acceptance shows a refill
+	probe   bool
+	pace    float64   // of a paced gate that made it wait
+	trial   bool      // it went out of turn, and is not counted
+	subject subjectID // of a trial
 }
 
-// flights are a bucket's requests that hold a place, oldest first.
+// flights are a bucket's requests that await their answer, oldest first.
 type flights struct {
 	plain, polls list.List
 	timed        bool
@@ -51,27 +56,30 @@ func (fs *flights) timeRefusal(d time.Duration) {
 	fs.refusalTime = max(d, fs.refusalTime-(fs.refusalTime-d)/4)
 }
 
-// silence returns how long a flight in l holds its place.
-func (fs *flights) silence(l *list.List) time.Duration {
+// silence returns how long a flight is waited for.
+func (fs *flights) silence(longPoll bool) time.Duration {
 	switch {
-	case !fs.timed && l == &fs.plain:
+	case !fs.timed && !longPoll:
 		return firstSilence
 	case !fs.timed:
 		return firstPollSilence
-	case l == &fs.plain:
+	case !longPoll:
 		return max(minSilence, 2*fs.refusalTime)
 	}
 	return fs.refusalTime*3/2 + pollMargin
 }
 
-func (fs *flights) hold(f *flight, longPoll bool) {
+func (fs *flights) add(f *flight, longPoll bool) {
+	if len(f.passes) == 0 {
+		return
+	}
 	f.list = &fs.plain
 	if longPoll {
 		f.list = &fs.polls
 	}
 	f.element = f.list.PushBack(f)
 	for _, p := range f.passes {
-		p.gate.flying++
+		p.gate.window.flying++
 	}
 }
 
@@ -81,9 +89,9 @@ func (fs *flights) presumeSilent(now time.Time) (next time.Time) {
 	for _, l := range [...]*list.List{&fs.plain, &fs.polls} {
 		for l.Len() > 0 {
 			f := l.Front().Value.(*flight)
-			at := f.sent.Add(fs.silence(l))
+			at := f.sent.Add(fs.silence(l == &fs.polls))
 			if at.After(now) {
-				next = earliest(next, at)
+				next = moment.Earliest(next, at)
 				break
 			}
 			f.presume(at)
@@ -92,7 +100,7 @@ func (fs *flights) presumeSilent(now time.Time) (next time.Time) {
 	return next
 }
 
-// land gives up the flight's places.
+// land ends the wait for the flight's answer.
 func (f *flight) land() {
 	if f.list == nil {
 		return
@@ -100,14 +108,16 @@ func (f *flight) land() {
 	f.list.Remove(f.element)
 	f.list, f.element = nil, nil
 	for _, p := range f.passes {
-		p.gate.flying--
+		p.gate.window.flying--
 	}
 }
 
 // accept takes in Google's acceptance.
 func (f *flight) accept(now time.Time) {
 	for _, p := range f.passes {
-		p.gate.moved = latest(p.gate.moved, now)
+		if !p.trial {
+			p.gate.moved = moment.Latest(p.gate.moved, now)
+		}
 	}
 	f.count(now)
 }
@@ -115,7 +125,9 @@ func (f *flight) accept(now time.Time) {
 // presume takes a flight's silence for an acceptance.
 func (f *flight) presume(now time.Time) {
 	for _, p := range f.passes {
-		p.gate.presumed = latest(p.gate.presumed, now)
+		if !p.trial {
+			p.gate.presumed = moment.Latest(p.gate.presumed, now)
+		}
 	}
 	f.count(now)
 }
@@ -137,7 +149,7 @@ func (f *flight) count(now time.Time) {
 	}
 	f.counted = true
 	for _, p := range f.passes {
-		p.gate.accepted(f.sent, now, p.closed)
+		p.gate.accepted(p, f.sent, now)
 	}
 	f.endProbes(now)
 }
@@ -161,20 +173,22 @@ func (f *flight) discount() {
 	f.land()
 	if f.counted {
 		for _, p := range f.passes {
-			p.gate.count(f.sent, -1)
+			if !p.trial {
+				p.gate.window.count(f.sent, -1)
+			}
 		}
 	}
 	f.counted = false
 }
 
-// through reports whether the flight passed g, and whether g was closed.
-func (f *flight) through(g *gate) (passed, probe bool) {
+// passAt returns how the flight went through g, or the zero pass if it did not.
+func (f *flight) passAt(g *gate) pass {
 	if f != nil {
 		for _, p := range f.passes {
 			if p.gate == g {
-				return true, p.closed
+				return p
 			}
 		}
 	}
-	return false, false
+	return pass{}
 }

@@ -1,199 +1,245 @@
 package ratelimit
 
 import (
-	"cmp"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/moment"
+	"github.com/gcpsettle/gcpsettle/internal/refill"
 )
+
+// forgetAfter is how long a gate lasts without a refusal.
+const forgetAfter = 10 * time.Minute
+
+// A gateState says how a gate holds requests. The package's comment has the diagram.
+type gateState uint8
 
 const (
-	// forgetAfter is how long a gate lasts without a refusal.
-	forgetAfter = 10 * time.Minute
-	// maxHint bounds how long one call's RetryAfter holds the other calls.
-	maxHint = 2 * time.Minute
-	// returnWithin is how long the probe is kept for a call that is away
-	// waiting out its RetryAfter.
-	returnWithin = time.Second
+	open gateState = iota
+	closed
+	paced
+	lifted
 )
 
-// quotaState is what is known of one quota. Processes share it through a store.
-type quotaState struct {
-	quota string
-	limit int // as Google stated it, or 0
-	size  int // as counted in the last window, or 0
-	cycle cycle
-	// spread is how much the size has differed between windows: a decaying maximum.
-	spread int
-
-	epoch    int64     // how many windows have begun since the first refusal
-	openedAt time.Time // when this one did
-	probed   bool      // a probe began it, not the clock
-
-	closed    bool
-	closedAt  time.Time
-	refusedAt time.Time     // when the last refused request was sent
-	lastWait  time.Duration // the length of the last closure
-	hintedAt  time.Time     // the end of the server's RetryAfter
-	probeAt   time.Time     // when the next probe may go
-	probing   bool          // a probe is out, and probeAt is when it counts as lost
-}
-
-// A gate holds requests to one quota that Google has enforced: the whole
-// bucket's, or one method's. Its bucket's lock guards it.
+// A gate holds requests to one quota that Google has enforced. Its bucket's lock
+// guards it. This file has every change of its state.
 type gate struct {
-	quotaState
-	replica
+	name     string // of its record in a shared store
+	quota    string // Google's name for it
+	state    gateState
+	coverage coverage
+	refill   refill.Predictor
 
-	method   string // "" for the whole bucket
+	window  window  // how much an open gate lets fly
+	closure closure // when a closed gate probes
+	pacer   pacer   // how a paced gate spaces requests
+
 	born     time.Time
-	used     int           // requests accepted in this window
-	flying   int           // requests that hold a place
-	tripTime time.Duration // how long a request holds its place, on average
-	queue    queue         // the calls of its method
-
 	moved    time.Time // the last acceptance
 	presumed time.Time // the last silence that was taken for one
-	lost     int       // probes in a row that said nothing about the quota
-
-	// The first in line of the calls that are waiting out a RetryAfter. Were the
-	// probe not kept for it, the calls behind could take every refill.
-	awayPlace int64
-	awayUntil time.Time
+	version  int       // counts the changes that other processes should hear of
 }
 
-// heldUntil returns the time before which nothing will pass, if there is one.
-func (g *gate) heldUntil() time.Time {
-	if g == nil || !g.closed || g.probing {
+// admits reports whether a call that the gate holds may pass now, when peers
+// processes are at work. If not, it returns when to ask again.
+func (g *gate) admits(w *waiter, now time.Time, peers int) (bool, time.Time) {
+	switch {
+	case g.state == lifted:
+		return g.window.flying <= ramp*g.window.used, time.Time{} // a long queue does not leave all at once
+	case g.state == paced:
+		return !now.Before(g.pacer.nextAt), g.pacer.nextAt
+	case g.probes(peers) && g.closure.probeIsTaken(g.state, now):
+		return false, g.closure.probeAt
+	case g.state == closed:
+		return !g.closure.keepsProbeFrom(w, now), g.closure.awayUntil
+	}
+	return g.window.admits(w.rank <= urgent, g.windowEnd(), g.refill.Period, now, g.sharers(peers))
+}
+
+// nextTrial returns when a call may pass out of turn to show that the quota does
+// not count it, or zero for never.
+func (g *gate) nextTrial(w *waiter, now time.Time) time.Time {
+	switch {
+	case g.state == closed && w.insists && !g.coverage.everyone():
+		return now
+	case g.state == closed:
+		return g.coverage.nextTrial(&w.identity, g.refill.Scale()/4, now)
+	case g.state == paced && len(g.coverage.refused) < maxRefused: // so many show that subjects share the quota
+		return g.coverage.nextTrial(&w.identity, 0, now)
+	}
+	return time.Time{}
+}
+
+// blockedUntil returns the time before which Google has said that a call cannot
+// pass, if there is one. A predicted refill does not count: to fail a call early
+// on it would only bring a worker's next call sooner, to fail as well.
+func (g *gate) blockedUntil(w *waiter, now time.Time) time.Time {
+	if g.state != closed || g.closure.probeOut || g.closure.hintedAt.IsZero() {
 		return time.Time{}
 	}
-	return g.probeAt
+	return moment.Earliest(g.closure.hintedAt, g.nextTrial(w, now))
 }
+
+// probes reports whether requests go one at a time in the whole fleet: when the
+// gate is closed, or has less than one left for each process.
+func (g *gate) probes(peers int) bool {
+	return g.state == closed || g.state == open && g.sharers(peers) > 1 && g.window.room() < peers
+}
+
+// isShared reports whether the gate has a record in a shared store. Each process
+// finds its own pace, and so its share of the rate.
+func (g *gate) isShared() bool { return !g.coverage.perUser && (g.state == open || g.state == closed) }
+
+func (g *gate) sharers(peers int) int {
+	if !g.isShared() {
+		return 1
+	}
+	return peers
+}
+
+func (g *gate) windowEnd() time.Time { return g.refill.Next(g.window.openedAt).By }
 
 // opensAt returns when a closed gate is expected to open.
 func (g *gate) opensAt() time.Time {
-	if g.hintedAt.After(g.refusedAt) && !g.cycle.sure {
-		return g.hintedAt
+	c := &g.closure
+	if c.hintedAt.After(c.refusedAt) && !g.refill.Sure {
+		return c.hintedAt
 	}
-	return latest(g.cycle.next(g.refusedAt).by, g.hintedAt)
+	return moment.Latest(g.refill.Next(c.refusedAt).By, c.hintedAt)
 }
 
-// learnedSize returns the best estimate of the quota that is ours to use.
-func (g *gate) learnedSize() int {
-	size := g.size
-	if g.closed && g.used > 0 || size > 0 && g.used > size {
-		size = g.used
+// letGo takes in a call that is sent through by p, and reports whether it is the probe.
+func (g *gate) letGo(w *waiter, p pass, now time.Time) (probe bool) {
+	if w.number == g.closure.awayNumber {
+		g.closure.awayUntil = time.Time{}
 	}
-	if g.closed && g.limit > 0 {
-		size = min(size, g.limit)
+	switch {
+	case p.trial:
+		if g.coverage.startTrial(g.refill.Scale(), now); g.state == paced {
+			g.pacer.excuseNext(now)
+		}
+	case g.state == paced:
+		g.pacer.take(g.refill.Scale(), now)
+	default:
+		probe, g.closure.claimed = g.closure.claimed, false
 	}
-	return cmp.Or(size, g.limit)
+	return probe
 }
 
-// count adds n to the window's use, for a request that was sent within it.
-func (g *gate) count(sent time.Time, n int) {
-	if !sent.Before(g.openedAt) {
-		g.used = max(0, g.used+n)
-		g.unreported += n
-	}
-}
-
-// accepted takes in an acceptance. That of a probe opens the gate.
-func (g *gate) accepted(sent, now time.Time, probe bool) {
-	g.tripTime += (now.Sub(sent) - g.tripTime) / 4
-	if probe && g.closed && !sent.Before(g.refusedAt) {
-		g.resize(g.learnedSize())
-		g.cycle.observe(g.closedAt, span{g.refusedAt, sent})
-		g.lastWait = sent.Sub(g.closedAt)
-		g.closed = false
-		g.begin(sent, true)
-	}
-	g.count(sent, 1)
-}
-
-// resize takes in the size of a window that has ended in a closure.
-func (g *gate) resize(size int) {
-	// The first window's size is only the tally's estimate.
-	if g.size > 0 && g.epoch > 1 {
-		g.spread = max(size-g.size, g.size-size, g.spread/3*2)
-	}
-	g.size = size
-}
-
-// begin starts a window.
-func (g *gate) begin(at time.Time, probed bool) {
-	g.epoch++
-	g.openedAt, g.probed = at, probed
-	g.probing, g.claim, g.lost = false, unclaimed, 0
-	g.used, g.unreported, g.dirty = 0, 0, true
-}
-
-// roll starts a window if the last one has ended with quota to spare.
-func (g *gate) roll(now time.Time) {
-	if g.closed || now.Before(g.cycle.next(g.openedAt).by) {
+// accepted takes in an acceptance of a request that went through by p.
+func (g *gate) accepted(p pass, sent, now time.Time) {
+	g.window.timeTrip(now.Sub(sent))
+	switch {
+	case p.trial:
+		g.coverage.passTrial(p.subject, sent)
+		g.closure.probeSoon(g.state, now) // the quota may have refilled
 		return
+	case g.state == closed && p.closed && !sent.Before(g.closure.refusedAt):
+		g.reopen(sent)
+	case g.state == paced, g.state == lifted:
+		g.pacer.accepted(g.state, p.pace, sent)
 	}
-	// Having gone past a mark unrefused, the gate no longer knows where the end is.
-	if g.used > g.size {
-		g.size = 0
-	}
-	if g.used > g.limit {
-		g.limit = 0
-	}
-	g.begin(g.cycle.next(now).by.Add(-g.cycle.period), false)
+	g.window.count(sent, 1)
 }
 
-// refused takes in the refusal of a request that was sent at sent, or at an
-// unknown time before the gate was born if sent is zero. It reports whether
-// that closed the gate.
-func (g *gate) refused(r Refusal, place int64, probe bool, sent, now time.Time) (closed bool) {
-	timed := !sent.IsZero()
+// reopen takes in a probe that was accepted.
+func (g *gate) reopen(sent time.Time) {
+	c := &g.closure
+	predicted := g.refill.Observe(c.closedAt, refill.Span{After: c.refusedAt, By: sent})
+	c.lastWait = sent.Sub(c.closedAt)
+	long := c.lastWait >= g.refill.Scale()/10
+	if long {
+		g.pacer.longAt = sent
+	}
+	quick := !predicted && !long
+	g.state = g.pacer.reopened(quick, &g.window, g.refill.Scale(), sent)
+	if g.state != open {
+		g.refill.Seen, g.refill.Sure = false, false // what the probes found was no window
+	}
+	g.coverage.refilledAfter(c.refusedAt)
+	g.window.resize()
+	g.beginWindow(sent, true)
+	g.window.doubtful = quick
+}
+
+func (g *gate) beginWindow(at time.Time, probed bool) {
+	g.window.begin(at, probed)
+	g.closure.resetProbe()
+	g.version++
+}
+
+// advance takes in the time that has passed.
+func (g *gate) advance(now time.Time) {
+	switch {
+	case g.state == paced && now.Sub(g.closure.refusedAt) > g.refill.Scale():
+		g.state, g.pacer.needed = lifted, false
+	case g.state == open && !now.Before(g.windowEnd()): // it has ended with quota to spare
+		g.window.forgetPassedMarks()
+		g.beginWindow(g.refill.Next(now).By.Add(-g.refill.Period), false)
+	}
+}
+
+// refused takes in the refusal of the call with that number, which went through by
+// p. If sent is zero, it was sent at an unknown time before the gate was born.
+// It reports whether that closed the gate.
+func (g *gate) refused(r Refusal, number int64, p pass, sent, now time.Time) (closes bool) {
+	c, timed := &g.closure, !sent.IsZero()
 	if !timed {
 		sent = g.born
 	}
-	hint := now.Add(min(r.RetryAfter, max(maxHint, g.cycle.stated, min(r.Window, maxWindow))))
-	if r.RetryAfter > 0 && (!now.Before(g.awayUntil) || place <= g.awayPlace) {
-		g.awayPlace, g.awayUntil = place, hint.Add(returnWithin)
+	var hint time.Time
+	if c.believes(r, now) {
+		hint = c.keepProbeFor(number, r, g.refill.Stated, now)
 	}
-	if sent.Before(g.openedAt) {
+	if sent.Before(g.window.openedAt) {
 		return false // news of a window that is over
 	}
 	if r.Quota != g.quota || r.Limit > 0 {
-		g.quota, g.limit = r.Quota, max(0, r.Limit)
+		g.quota, g.window.limit = r.Quota, max(0, r.Limit)
 	}
-	g.private = r.PerUser
-	if closed = !g.closed; closed {
-		g.cycle.inform(r, g.openedAt, now)
+	if g.state == paced || g.state == lifted {
+		c.refusedAt = moment.Latest(c.refusedAt, sent)
+		if !p.trial {
+			g.state = g.pacer.refused(g.state, g.window.flying, sent, now)
+		}
+		if g.state != open {
+			return false
+		}
+	}
+	if closes = g.state == open; closes {
+		g.refill.Inform(r.Window, r.Date, g.window.openedAt, now)
 		if !timed {
 			// The window may have ended while the refusal was on its way.
-			sent = latest(g.openedAt, sent.Add(-min(time.Second, g.cycle.scale()/20)))
+			sent = moment.Latest(g.window.openedAt, sent.Add(-min(time.Second, g.refill.Scale()/20)))
 		}
-		g.closed, g.closedAt, g.refusedAt = true, sent, sent
+		g.state, c.closedAt, c.refusedAt = closed, sent, sent
 	} else if timed {
-		g.refusedAt = latest(g.refusedAt, sent)
+		c.refusedAt = moment.Latest(c.refusedAt, sent)
 	}
-	if closed || probe {
-		g.probeAt = g.cycle.probeAt(g.closedAt, g.refusedAt, now, g.surprised())
-		g.probing, g.claim, g.lost, g.dirty = false, unclaimed, 0, true
+	if closes || p.closed && !p.trial {
+		c.resetProbe()
+		c.probeAt = g.nextProbe(now)
+		g.version++
 	}
-	if r.RetryAfter > 0 {
-		g.hintedAt = latest(g.hintedAt, hint)
-	}
-	g.probeAt = latest(g.probeAt, g.hintedAt)
-	return closed
+	c.hintedAt = moment.Latest(c.hintedAt, hint)
+	c.probeAt = moment.Latest(c.probeAt, c.hintedAt)
+	return closes
 }
 
-// surprised reports whether this closure is unlike the last: it came much
-// sooner, or is to last much longer. The quota may not be a fixed window.
-func (g *gate) surprised() bool {
-	wait := g.cycle.next(g.closedAt).by.Sub(g.closedAt)
-	return g.used < g.size-g.size/4 || wait > 2*g.lastWait+g.cycle.period/10
+// nextProbe returns when a closed gate's next probe is due. It probes early if
+// this closure is unlike the last: it came much sooner, or is to last much longer.
+func (g *gate) nextProbe(now time.Time) time.Time {
+	c, w := &g.closure, &g.window
+	wait := g.refill.Next(c.closedAt).By.Sub(c.closedAt)
+	unlike := w.used < w.size-w.size/4 || wait > 2*c.lastWait+g.refill.Period/10
+	return g.refill.ProbeAt(c.closedAt, c.refusedAt, now, unlike)
 }
 
-// follows reports whether k tells of a later stage of the quota than o does.
-func (k *quotaState) follows(o *quotaState) bool {
-	return k.epoch > o.epoch || k.epoch == o.epoch && k.closed && !o.closed
+// follows reports whether g is at a later stage of its quota than other.
+func (g *gate) follows(other *gate) bool {
+	return g.window.epoch > other.window.epoch || g.window.epoch == other.window.epoch && g.state == closed && other.state != closed
 }
 
-// outdated reports whether Google has not refused for so long that k can go.
-func (k *quotaState) outdated(now time.Time) bool {
-	return now.Sub(k.refusedAt) > forgetAfter+k.cycle.stated
+// outdated reports whether Google has not refused for so long that the gate can go.
+func (g *gate) outdated(now time.Time) bool {
+	return now.Sub(g.closure.refusedAt) > forgetAfter+g.refill.Stated
 }

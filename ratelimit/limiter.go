@@ -5,6 +5,10 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/gcpsettle/gcpsettle/internal/lines"
 )
 
 // A Limiter throttles requests by bucket. Make one with [New]. It is safe for
@@ -14,6 +18,7 @@ type Limiter struct {
 	err   error
 	link  *link // nil without a shared store
 	table table
+	lines lines.Set
 }
 
 // New returns a limiter that learns quotas from Google's refusals. A bad
@@ -44,7 +49,7 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 	if b == nil {
 		return Ticket{}, true
 	}
-	if b.guarded.Load() || b.pace != nil && !b.pace.local.Allow() {
+	if b.guarded.Load() || b.fixed != nil && !b.fixed.local.Allow() {
 		return Ticket{}, false
 	}
 	n, stamp := b.tally.send()
@@ -53,7 +58,7 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 		b.tally.stamp(now)
 		l.table.sweep(now)
 	}
-	return Ticket{bucket: b, place: b.placeOf(r.Previous, n), method: r.Method}, true
+	return Ticket{bucket: b, number: b.numberOf(&r.Previous, n), method: r.Method, caller: r.Caller}, true
 }
 
 // Acquire waits until the request may go. If ctx ends first, it returns
@@ -69,7 +74,7 @@ func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
 	}
 	now := time.Now()
 	w := newWaiter(ctx, r, now)
-	w.place = b.placeOf(r.Previous, b.tally.arrive(now))
+	w.number = b.numberOf(&r.Previous, b.tally.arrive(now))
 	b.enqueue(w, now)
 	b.unlock()
 	l.table.sweep(now)
@@ -77,7 +82,8 @@ func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
 }
 
 // Buckets returns the state of each bucket in use, ordered by key. A bucket is
-// followed by the state of each of its methods that has a quota of its own.
+// followed by the state of each quota in it that holds one user or one method,
+// and of each line.
 func (l *Limiter) Buckets() []State {
 	now := time.Now()
 	var states []State
@@ -85,16 +91,28 @@ func (l *Limiter) Buckets() []State {
 	for b := range l.table.all() {
 		b.mu.Lock()
 		b.dispatch(now)
-		states = append(states, b.state(b.whole))
-		for _, g := range b.methods {
-			states = append(states, b.state(g))
-		}
+		states = append(states, b.states()...)
 		b.unlock()
 	}
-	slices.SortFunc(states, func(a, b State) int {
-		return cmp.Or(cmp.Compare(a.Key.String(), b.Key.String()), cmp.Compare(a.Method, b.Method))
+	for key, waiting := range l.lines.Lengths() {
+		states = append(states, State{
+			Key: Key{key.Service, key.Project, key.Region, Write}, Method: key.Method, Line: key.Name, Closed: true, Queued: waiting,
+		})
+	}
+	slices.SortStableFunc(states, func(a, b State) int {
+		return cmp.Or(cmp.Compare(a.Key.String(), b.Key.String()), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Method, b.Method))
 	})
 	return states
+}
+
+// Lines is for package transport, and other programs cannot use its result. It
+// returns the lines in which changes wait for operations to end, or nil if the
+// limiter does not learn.
+func (l *Limiter) Lines() *lines.Set {
+	if l.noLearn {
+		return nil
+	}
+	return &l.lines
 }
 
 // bucket returns the bucket of a key, or nil if nothing could ever hold it.
@@ -107,16 +125,19 @@ func (l *Limiter) bucket(k Key) *bucket {
 
 func (l *Limiter) newBucket(k Key) *bucket {
 	learns := !l.noLearn && k.Project != ""
-	fixed, paced := l.ruleFor(k)
-	if !learns && !paced {
+	rule, hasRule := l.ruleFor(k)
+	if !learns && !hasRule {
 		return nil
 	}
 	now := time.Now()
-	b := &bucket{key: k, limiter: l, learns: learns}
-	if paced {
-		b.pace = newPace(fixed)
+	b := &bucket{key: k, limiter: l, learns: learns, sharing: alone{}}
+	if hasRule {
+		b.fixed = &fixedRate{local: rate.NewLimiter(rule.limit, rule.burst)}
 	}
-	b.guarded.Store(l.link != nil)
+	if l.link != nil {
+		b.sharing = &fleet{bucket: b, link: l.link, replicas: map[*gate]*replica{}}
+		b.guarded.Store(true)
+	}
 	b.tally.stamp(now)
 	return l.table.add(b, now)
 }

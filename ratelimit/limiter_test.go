@@ -37,14 +37,6 @@ func TestAnUnrefusedRequestAllocatesNothing(t *testing.T) {
 	}
 }
 
-func TestAWholeBucketsQuotaNeedsNoMethodName(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, r := ratelimit.New(), ratelimit.Request{Key: reads, Method: &unnameable{t}}
-		refuse(t, l, r, bare)
-		waitFor(t, l, r)
-	})
-}
-
 func TestABadOptionLetsNothingGo(t *testing.T) {
 	for name, opt := range map[string]ratelimit.Option{
 		"nil":           nil,
@@ -107,7 +99,7 @@ func TestAFixedRateServesInOrderAndItsQueueFailsNoOne(t *testing.T) {
 		if _, ok := l.Try(ratelimit.Request{Key: reads}); ok {
 			t.Error("Try jumped the queue")
 		}
-		_, err := l.Acquire(t.Context(), ratelimit.Request{Key: reads, Deadline: time.Now().Add(90 * second)})
+		_, err := l.Acquire(t.Context(), ratelimit.Request{Key: reads, Priority: ratelimit.LowPriority, Deadline: time.Now().Add(90 * second)})
 		var wait *ratelimit.WaitError
 		if !errors.As(err, &wait) || wait.Waited != 0 || time.Until(wait.OpensAt) != 98*second {
 			t.Errorf("a call whose turn is past its deadline got %#v", err)

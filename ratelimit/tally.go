@@ -51,3 +51,6 @@ func (t *tally) thisMinute(now time.Time) int {
 func (t *tally) idleFor(now time.Time) time.Duration {
 	return now.Sub(time.Unix((t.minute.Load()+1)*60, 0))
 }
+
+// minuteOf returns the number of whole minutes from 1970 to t.
+func minuteOf(t time.Time) int64 { return t.Unix() / 60 }

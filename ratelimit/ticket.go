@@ -13,13 +13,15 @@ import (
 // the store has the news, for a tenth of the store's timeout at most.
 type Ticket struct {
 	bucket *bucket
-	place  int64 // the call's number in order of arrival
+	number int64 // the call's, in order of arrival
 	method fmt.Stringer
+	caller Caller
 	flight *flight // nil if the ticket came from Try
 }
 
 // Accepted reports that Google counted the request and did not refuse it for
-// its rate. Any such status will do, 404 included.
+// its rate. Any such status will do: a 404, or a refusal about one resource
+// or about operations in flight.
 func (t Ticket) Accepted() {
 	b := t.bucket
 	if b == nil || !b.guarded.Load() {
@@ -28,13 +30,14 @@ func (t Ticket) Accepted() {
 	b.mu.Lock()
 	now := time.Now()
 	b.accepted(t.flight, now)
-	b.finish(now)
+	b.sharing.publish(b.dispatch, now)
+	b.unlock()
 }
 
 // Refused reports that Google refused the request for its rate. If held is
 // true, the limiter decides when to send it again: wait out any RetryAfter and
 // call [Limiter.Acquire] with this ticket as Previous. Otherwise, as when the
-// call names no project or learning is off, the caller must back off itself.
+// call names no project, learning is off or refusals come at random, the caller must back off itself.
 func (t Ticket) Refused(r Refusal) (held bool) {
 	if t.bucket == nil || !t.bucket.learns {
 		return false
@@ -42,21 +45,22 @@ func (t Ticket) Refused(r Refusal) (held bool) {
 	// The ticket's own bucket may have been dropped while the request hung.
 	b := t.bucket.limiter.lockBucket(t.bucket.key)
 	if b != t.bucket {
-		t.flight, t.place = nil, 0
+		t.flight, t.number = nil, 0
 	}
 	now := time.Now()
 	t.flight.refute()
-	sent := b.uncount(t, now)
+	sent := b.uncount(t.flight, now)
 	if t.flight != nil {
-		b.timeRefusal(now.Sub(sent))
+		b.flights.timeRefusal(now.Sub(sent))
 	}
 	held = b.refused(t, r, sent, now)
-	b.finish(now)
+	b.sharing.publish(b.dispatch, now)
+	b.unlock()
 	return held
 }
 
 // Release reports an outcome that says nothing about the quota: a network
-// error, a 5xx, or a refusal about one resource or about operations in flight.
+// error or a 5xx.
 func (t Ticket) Release() {
 	b := t.bucket
 	if b == nil {
@@ -68,7 +72,8 @@ func (t Ticket) Release() {
 	}
 	b.mu.Lock()
 	now := time.Now()
-	b.uncount(t, now)
+	b.uncount(t.flight, now)
 	t.flight.endProbes(now)
-	b.finish(now)
+	b.sharing.publish(b.dispatch, now)
+	b.unlock()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/internal/engine"
 	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
 
 // A CallOption applies to every call when it is given to [New] or [NewClient],
@@ -134,6 +135,19 @@ func WithReadiness(tests ...opwatch.Readiness) CallOption {
 // WithoutReadiness returns as soon as the operation is done, for GKE too.
 func WithoutReadiness() CallOption {
 	return set(func(s *engine.Settings) { s.Watcher.Readiness, s.Watcher.SkipGKEReadiness = nil, true })
+}
+
+// WithoutLongPolls polls only by GET. Use it if the base limits its connections and
+// speaks HTTP/1.1: a long poll takes one for up to two minutes, so a few
+// operations could block every other call. An operation's end is then seen later.
+func WithoutLongPolls() CallOption {
+	return set(func(s *engine.Settings) { s.Watcher.SkipLongPolls = true })
+}
+
+// WithPriority puts a call and its polls before or after others that wait for the
+// same quota, cap or resource. A call that need not wait is not affected.
+func WithPriority(p ratelimit.Priority) CallOption {
+	return set(func(s *engine.Settings) { s.Priority = p })
 }
 
 // ResendLimits says for how long each kind of answer is resent. A zero field

@@ -129,7 +129,7 @@ func TestTheQuotaProjectThatAuthenticationAddsIsTheBuckets(t *testing.T) {
 		transport.WithClientOptions(option.WithAPIKey("K"), option.WithQuotaProject("q")))
 	must(t, err)
 	for range 2 {
-		get(t.Context(), client.Transport, server.URL+"/compute/v1/projects/p/global/networks")
+		get(t.Context(), client.Transport, server.URL+"/sql/v1beta4/projects/p/instances")
 	}
 	if !slices.ContainsFunc(limiter.Buckets(), func(s ratelimit.State) bool { return s.Key.Project == "q" }) {
 		t.Errorf("the buckets are %v", limiter.Buckets())

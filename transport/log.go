@@ -47,6 +47,11 @@ func (r *logRecord) logOperation(level slog.Level, message string, op *opwatch.O
 }
 
 func (r *logRecord) Queued(bucket ratelimit.State, deadline time.Time) {
+	if bucket.Line != "" {
+		r.log(slog.LevelInfo, "waiting in line", slog.String("bucket", bucket.Key.String()), slog.String("line", bucket.Line),
+			slog.Int("queued", bucket.Queued), slog.Time("deadline", deadline))
+		return
+	}
 	r.log(slog.LevelInfo, "waiting for quota", slog.String("bucket", bucket.Key.String()), slog.String("quota", bucket.Quota),
 		slog.Int("queued", bucket.Queued), slog.Time("until", bucket.OpensAt), slog.Time("deadline", deadline))
 }

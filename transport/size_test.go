@@ -23,7 +23,7 @@ func repeated(item string, size int) string {
 }
 
 func TestAnOperationOfManyTinyPartsTakesMemoryInProportion(t *testing.T) {
-	const size = 2 << 20
+	const size = 3 << 20
 	gke := func(more string) string {
 		return `{"name":"operation-1","operationType":"UPDATE_CLUSTER","status":"DONE",` + more + `}`
 	}
@@ -35,26 +35,29 @@ func TestAnOperationOfManyTinyPartsTakesMemoryInProportion(t *testing.T) {
 		body   string
 		status int
 	}{
-		"keys":                 {computeOp("DONE", ","+keys), 200},
-		"keys before an error": {computeOp("DONE", ","+keys+`,"error":{"errors":[{"code":"X"}]}`), 424},
-		"keys in its error":    {computeOp("DONE", `,"error":{`+keys+`}`), 424},
-		"keys in its metadata": {longrunning(keys), 200},
-		"errors":               {computeOp("DONE", `,"error":{"errors":[`+empties+`]}`), 424},
-		"warnings":             {computeOp("DONE", `,"warnings":[`+empties+`]`), 200},
-		"zones":                {computeOp("DONE", `,"instancesBulkInsertOperationMetadata":{"perLocationStatus":{`+repeated(`"#":{}`, size)+`}}`), 200},
-		"partial failures":     {longrunning(`"partialFailures":[` + empties + `]`), 200},
-		"warnings as text":     {longrunning(`"warnings":[` + repeated(`"w"`, size) + `]`), 200},
-		"conditions":           {gke(`"clusterConditions":[` + empties + `]`), 424},
-		"metrics":              {gke(`"progress":{"metrics":[` + empties + `]}`), 200},
+		"keys":                    {computeOp("DONE", ","+keys), 200},
+		"keys before an error":    {computeOp("DONE", ","+keys+`,"error":{"errors":[{"code":"X"}]}`), 424},
+		"keys in its error":       {computeOp("DONE", `,"error":{`+keys+`}`), 424},
+		"keys in its metadata":    {longrunning(keys), 200},
+		"errors":                  {computeOp("DONE", `,"error":{"errors":[`+empties+`]}`), 424},
+		"warnings":                {computeOp("DONE", `,"warnings":[`+empties+`]`), 200},
+		"zones":                   {computeOp("DONE", `,"instancesBulkInsertOperationMetadata":{"perLocationStatus":{`+repeated(`"#":{}`, size)+`}}`), 200},
+		"partial failures":        {longrunning(`"partialFailures":[` + empties + `]`), 200},
+		"warnings as text":        {longrunning(`"warnings":[` + repeated(`"w"`, size) + `]`), 200},
+		"conditions":              {gke(`"clusterConditions":[` + empties + `]`), 424},
+		"keys with escapes":       {computeOp("DONE", ","+repeated(`"\n":0`, size)), 0},
+		"words in a message":      {computeOp("DONE", `,"error":{"errors":[{"message":"`+strings.Repeat("a ", size/2)+`"}]}`), 424},
+		"words in its detail":     {computeOp("DONE", `,"statusMessage":"`+strings.Repeat("a ", size/2)+`"`), 200},
+		"signs that JSON escapes": {computeOp("DONE", `,"httpErrorStatusCode":400,"operationType":"`+strings.Repeat("<", size)+`"`), 400},
+		"metrics":                 {gke(`"progress":{"metrics":[` + empties + `]}`), 200},
 	} {
-		t.Run(name, func(t *testing.T) {
+		virtual(t, name, func(t *testing.T) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			got := post(t.Context(), transport.New(play(ok(c.body))), disksURL, diskBody)
+			got := post(t.Context(), transport.New(play(ok(c.body), ok(`{}`))), disksURL, diskBody)
 			runtime.ReadMemStats(&after)
 			wantStatus(t, got, c.status)
-			// A failure's response holds the operation, which is copied as it is encoded.
-			most := map[int]uint64{200: 15, 424: 40}[c.status]
+			const most = 15
 			if times := (after.TotalAlloc - before.TotalAlloc) / size; times > most {
 				t.Errorf("allocated %d times the body, want at most %d", times, most)
 			}

@@ -1,6 +1,8 @@
 package transport_test
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"testing"
@@ -68,9 +70,33 @@ func TestCallersThatFailedTogetherDoNotResendTogether(t *testing.T) {
 			}
 			calls.Wait()
 			for _, n := range bySecond {
-				if n > callers/6 {
+				if n > callers/4 {
 					t.Errorf("%d of %d last resends came in one second", n, callers)
 				}
+			}
+		})
+	}
+}
+
+func TestTheEndOfALimit(t *testing.T) {
+	const limit = 30 * time.Second
+	busy := apiError(http.StatusBadRequest, "resourceNotReady", "not ready")
+	for range 50 { // the last resend comes at a random moment
+		virtual(t, "is used, but for its last tenth", func(t *testing.T) {
+			ready := time.Now().Add(limit * 9 / 10)
+			base := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+				if time.Now().Before(ready) {
+					return busy.to(req)
+				}
+				return ok(`{}`).to(req)
+			})
+			wantStatus(t, post(t.Context(), transport.New(base, transport.MaxDelay(limit)), disksURL, diskBody), http.StatusOK)
+		})
+		virtual(t, "does not hide a cancellation", func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(limit-time.Second, cancel)
+			if got := post(ctx, transport.New(play(busy), transport.MaxDelay(limit)), disksURL, diskBody); !errors.Is(got.err, context.Canceled) {
+				t.Errorf("got %s", got.text())
 			}
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ type outcome struct {
 	// hang on the last call's luck in backing off.
 	took            time.Duration
 	job, bystanders results
+	refused         bool // some call of the job was, if only one that never finished
 }
 
 func (w world) run(t *testing.T, opts ...transport.Option) (o outcome) {
@@ -36,28 +38,34 @@ func (w world) run(t *testing.T, opts ...transport.Option) (o outcome) {
 		}
 		time.Sleep(w.start)
 
-		rt, began := transport.New(c, opts...), time.Now()
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		defer time.AfterFunc(10*time.Hour, stop).Stop() // ends a job that never would
+		// A cap is a fixed sum, so what neighbours get done counts too. Otherwise the
+		// better client would be the one that takes more of their room.
+		var succeeded atomic.Int64
 		neighbours := background(func() (all results) {
 			keepCalling(ctx, transport.New(c, transport.WithoutThrottling()), w.neighbours,
-				func(i int) call { return w.job(-1 - i) }, func(r result) { all = append(all, r) })
+				func(i int) call { return w.job(-1 - i) }, func(r result) {
+					if r.err == nil {
+						succeeded.Add(1)
+					}
+				})
 			return all
 		})
+		if w.neighbours > 0 {
+			time.Sleep(time.Second) // or a race at the start would decide each run's share of the cap
+		}
+		rt, began := transport.New(c, opts...), time.Now()
 		bystanders := background(func() results {
 			return stream(t.Context(), rt, 200, 3*time.Second, func(i int) call { return w.bystander(i).within(30 * time.Second) })
 		})
-		succeeded := 0
 		keepCalling(ctx, rt, w.workers, func(i int) call { return w.job(i).within(w.timeout) }, func(r result) {
-			if succeeded == w.calls {
+			if o.refused = o.refused || r.refusals > 0; ctx.Err() != nil {
 				return
 			}
 			o.job, o.took = append(o.job, r), time.Since(began)
-			if r.err == nil {
-				succeeded++
-			}
-			if succeeded == w.calls {
+			if r.err == nil && succeeded.Add(1) >= int64(w.calls) {
 				stop()
 			}
 		})
@@ -83,7 +91,7 @@ func TestRandomWorlds(t *testing.T) {
 			w := drawWorld(seed)
 			t.Logf("-seed %d -seeds 1: %s", seed, w.description)
 			got, backoff := w.run(t), w.run(t, transport.WithoutThrottling())
-			if backoff.job.refusals() == 0 || backoff.bystanders.refusals() > 0 {
+			if !backoff.refused || backoff.bystanders.refusals() > 0 {
 				t.Fatalf("the world is wrong: with plain backoff the job drew %d refusals and the bystanders %d",
 					backoff.job.refusals(), backoff.bystanders.refusals())
 			}

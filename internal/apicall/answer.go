@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gcpsettle/gcpsettle/internal/durations"
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
 
 // An Answer is what one attempt brought: a response, or an error.
@@ -61,6 +63,13 @@ func (a *Answer) Message(to *Description) string {
 // read and closed, and may be cut or over its limit.
 type Poller interface {
 	Poll(ctx context.Context, poll *Description) Answer
+}
+
+// A Wait says how an operation is waited for.
+type Wait struct {
+	Poller Poller
+	Limit  timelimit.Limit
+	Usual  durations.Usual // of its method, which sets when to poll
 }
 
 // ErrNoTurn is a Poller's error for a poll that could not leave its queue in time.

@@ -4,7 +4,6 @@
 package apicall
 
 import (
-	"cmp"
 	"io"
 	"net/url"
 	"strings"
@@ -49,39 +48,9 @@ func Describe(r Request) Description {
 	return d
 }
 
-// String names the API method, such as "POST projects/*/serviceAccounts".
-func (d *Description) String() string { return d.Verb + " " + apiurl.Shape(d.URL.EscapedPath()) }
-
 // Credentials returns the parts of the request that can hold a credential.
 func (d *Description) Credentials() redact.Request {
 	return redact.Request{Query: d.URL.RawQuery, Header: d.Header}
-}
-
-// QuotaProjectIn returns the quota project that a request's headers name, if any.
-func QuotaProjectIn(header map[string][]string) string {
-	return apiurl.Header(header, "X-Goog-User-Project", "x-goog-user-project")
-}
-
-// ChargedProject returns the project whose quota the request spends, given the
-// quota project that authentication adds to it, if any.
-func (d *Description) ChargedProject(added string) string {
-	if charged := cmp.Or(added, QuotaProjectIn(d.Header)); charged != "" {
-		return charged
-	}
-	// Few queries name a project, and parsing each would be a sixth of the cost of a read.
-	project := d.Project
-	if project != "" && !strings.Contains(d.URL.RawQuery, "userProject") {
-		return project
-	}
-	for name, value := range apiurl.Params(d.URL.RawQuery) {
-		if (name == "userProject" || name == "$userProject") && value != "" {
-			return apiurl.Unescape(value)
-		}
-		if name == "project" && project == "" {
-			project = apiurl.Unescape(value)
-		}
-	}
-	return project
 }
 
 // Body returns the members in the first MiB of the request's JSON body, if the

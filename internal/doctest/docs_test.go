@@ -27,6 +27,7 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
 	"github.com/gcpsettle/gcpsettle/transport"
 )
 

@@ -47,6 +47,7 @@ type prospect int
 
 const (
 	inTime  prospect = iota
+	never            // it is not allowed, safe or of any use
 	tooLate          // the pause that it needs does not fit
 	wasLast          // the limit is so near that the attempt just made was the last
 )
@@ -56,7 +57,7 @@ const (
 func (h *history) plan(limit timelimit.Limit, start time.Time) prospect {
 	left, hint := time.Until(limit.At), h.last.Verdict.Hint
 	// An attempt at the very deadline could not be answered, nor its key be known.
-	strict := limit.Kind == timelimit.Deadline || limit.Kind == timelimit.KeyLifetime
+	strict := limit.Kind != timelimit.Allowance && limit.Kind != timelimit.MaxDelay
 	if left <= 0 || hint > left || hint == left && strict {
 		return tooLate
 	}
@@ -73,8 +74,8 @@ func (h *history) plan(limit timelimit.Limit, start time.Time) prospect {
 		return inTime
 	}
 	// A pause that was cut to fit would put every caller's last resend at the limit.
-	// So each has its own moment for that, within the last gap.
-	margin := time.Duration(h.lastResend * float64(min(h.policy.most, limit.At.Sub(start)/4)))
+	// So each has its own moment for that, within the last gap and the last tenth of its time.
+	margin := time.Duration(h.lastResend * float64(min(h.policy.most, limit.At.Sub(start)/10)))
 	if left <= margin {
 		if h.cutToFit {
 			return wasLast

@@ -13,10 +13,11 @@ package engine
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/durations"
+	"github.com/gcpsettle/gcpsettle/internal/lines"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/opwatch"
@@ -33,8 +34,9 @@ type Engine struct {
 	// Err, if set, is the bad option that fails every call.
 	Err error
 
-	// addedQuotaProject is the one that authentication adds, once an answer has shown it.
-	addedQuotaProject atomic.Pointer[string]
+	quotaProject addedProject
+	durations    durations.Memory
+	outages      outages
 }
 
 // A Sender sends the attempts of one request.
@@ -56,7 +58,7 @@ type Adapter interface {
 	// description true to them. It comes before the first.
 	Prepare(*Settings)
 	// DefaultDeadline returns the deadline that the caller's client gives a call
-	// which has none, or 0.
+	// which has none, or 0. The operation is nil before the call is sent.
 	DefaultDeadline(*opwatch.Operation) time.Duration
 
 	// These make the caller's answer from the call's first, which is closed.
@@ -75,7 +77,8 @@ type Call struct {
 	ctx      context.Context // with the call's span, once it has one
 	settings *Settings
 	limits   timelimit.Limits
-	trace    *trace // nil until there is something to report
+	trace    *trace       // nil until there is something to report
+	place    *lines.Place // nil unless it is in a line
 }
 
 // Run takes a call to its end.
@@ -94,6 +97,7 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 	if answer.OK() && !c.Route.Pass {
 		answer = c.settle(answer)
 	}
+	c.leaveLine(false)
 	c.endTrace(&answer)
 	return answer
 }

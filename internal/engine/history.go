@@ -27,12 +27,12 @@ type history struct {
 	last      apicall.Answer
 	at        time.Time
 	policy    policy
-	gated     bool            // a gate of the limiter times the next attempt
+	gated     bool            // a gate or a line times the next attempt
 	pause     time.Duration   // before the next attempt
 	queued    time.Duration   // since the last attempt
 	ambiguous *apicall.Answer // the attempt of a change that may have been applied
 
-	turn         turn // refused, and so keeping the request's position in the queue
+	turn         turn // the last, which keeps the request's position in the queue
 	refusedSince time.Time
 
 	spent      Allowances
@@ -46,18 +46,14 @@ func newHistory() *history { return &history{lastResend: rand.Float64()} }
 func (h *history) add(answer apicall.Answer, granted turn, gated, read bool) {
 	now := time.Now()
 	if !h.at.IsZero() {
-		charge := now.Sub(h.at) - h.queued
-		if h.gated {
-			charge += min(h.queued, maxQueueCharge)
-		}
-		h.spent[h.policy.allowance] += charge
+		h.spent[h.policy.allowance] = h.spentBy(now)
 	}
 	h.last, h.at, h.policy, h.gated, h.queued = answer, now, policies[answer.Verdict.Kind], gated, 0
 	h.count[h.policy.allowance]++
 
-	if !gated {
-		h.turn, h.refusedSince = turn{}, time.Time{}
-	} else if h.turn = granted; h.refusedSince.IsZero() {
+	if h.turn = granted; !gated {
+		h.refusedSince = time.Time{}
+	} else if h.refusedSince.IsZero() {
 		h.refusedSince = now
 	}
 
@@ -67,6 +63,15 @@ func (h *history) add(answer apicall.Answer, granted turn, gated, read bool) {
 	if answer.Verdict.Kind.Ambiguous() && !read && !refused && !h.wasAccepted() {
 		h.ambiguous = &answer
 	}
+}
+
+// spentBy returns how much of the last answer's allowance is gone at that moment.
+func (h *history) spentBy(now time.Time) time.Duration {
+	charge := now.Sub(h.at) - h.queued
+	if h.gated {
+		charge += min(h.queued, maxQueueCharge)
+	}
+	return h.spent[h.policy.allowance] + charge
 }
 
 func (h *history) mayBeApplied() bool { return h != nil && h.ambiguous != nil }

@@ -6,13 +6,49 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
-// Poll makes the call the [apicall.Poller] of its own wait.
-func (c *Call) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
+// A wait is a call's wait for its operation, and the [apicall.Poller] of that.
+type wait struct {
+	call  *Call
+	watch stopwatch
+	ended bool // the operation is done, though its target may not be ready
+}
+
+func (w *wait) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
+	c := w.call
 	c.trace.result.Polls++
 	c.trace.emit(observe.Record.Polled)
-	return c.sendPoll(ctx, poll, c.adapter)
+	answer := c.sendPoll(ctx, poll, c.adapter)
+	if answer.OK() {
+		w.watch.polled(poll.Route.LongPoll)
+	}
+	return answer
+}
+
+// progress takes in what the operation or its target now reports.
+func (w *wait) progress(op opwatch.Operation) {
+	c := w.call
+	if op.Done && !w.ended {
+		w.ended = true
+		c.leaveLine(true)
+		if len(op.Errors) == 0 {
+			c.engine.durations.Add(c.durationKey(), w.watch.duration())
+		}
+	}
+	c.trace.emit(func(r observe.Record) { r.Progress(op) })
+	if hook := c.settings.Watcher.OnProgress; hook != nil {
+		hook(op)
+	}
+}
+
+// await follows an operation to its end, and then its target.
+func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Operation, error) {
+	w := &wait{call: c, watch: startStopwatch(), ended: op.Done}
+	watcher := c.settings.Watcher
+	watcher.OnProgress = w.progress
+	return watcher.WaitThrough(c.ctx, op, apicall.Wait{Poller: w, Limit: limit, Usual: c.usualDuration()})
 }
 
 // sendPoll throttles and resends a poll like any other request.

@@ -34,8 +34,9 @@ func (r *request) context() context.Context {
 // send sends the request until it has an answer for the caller.
 func (r *request) send() apicall.Answer {
 	for {
-		granted, err := r.acquire()
+		granted, err := r.throttle()
 		if err != nil {
+			r.sender.Abandon()
 			return r.giveUp(err) // its turn did not come
 		}
 		if r.past != nil {
@@ -46,17 +47,24 @@ func (r *request) send() apicall.Answer {
 		if answer.Verdict.Kind == refusal.Final {
 			return r.past.conclude(answer) // a success, or an error that time will not cure
 		}
-		if !r.resendAfter(answer, granted, gated) {
-			return r.past.best() // another attempt is unsafe, or there is no time for one
+		next, limit := r.takeIn(answer, granted, gated)
+		switch {
+		case next == wasLast && !r.isPoll():
+			// The last resends are spread out, but a call gives up only at its limit.
+			return r.giveUp(timelimit.Sleep(r.context(), time.Until(limit.At)))
+		case next != inTime, !r.sender.Rewind():
+			return r.past.best() // another attempt is unsafe or too late, or its body is gone
 		}
+		r.announce(&answer, limit)
 		if err := timelimit.Sleep(r.context(), r.past.pause); err != nil {
+			r.sender.Abandon()
 			return r.giveUp(err) // the caller has left
 		}
 	}
 }
 
-// resendAfter takes in a failed attempt, and readies the next if there is to be one.
-func (r *request) resendAfter(answer apicall.Answer, granted turn, gated bool) bool {
+// takeIn notes a failed attempt, and plans the next.
+func (r *request) takeIn(answer apicall.Answer, granted turn, gated bool) (prospect, timelimit.Limit) {
 	if r.past == nil {
 		r.past = newHistory()
 	}
@@ -65,25 +73,17 @@ func (r *request) resendAfter(answer apicall.Answer, granted turn, gated bool) b
 		r.limits.MayBeApplied(r.description.KeyLifetime())
 	}
 	if !r.mayResend(&answer.Verdict) {
-		return false
+		return never, timelimit.Limit{}
 	}
-	allowance := r.call.settings.Allowances[r.past.policy.allowance]
-	limit := r.limits.Resend(allowance - r.past.spent[r.past.policy.allowance])
-	switch r.past.plan(limit, r.limits.Start()) {
-	case tooLate:
-		return false
-	case wasLast:
-		// The last resends are spread out, but a call gives up only at its limit.
-		if !r.isPoll() {
-			_ = timelimit.Sleep(r.context(), time.Until(limit.At))
-		}
-		return false
+	if !r.isPoll() && !answer.Verdict.Kind.Ambiguous() {
+		r.call.leaveTimeToFinish()
 	}
-	if !r.sender.Rewind() {
-		return false
-	}
-	r.announce(&answer, limit)
-	return true
+	limit := r.resendLimit()
+	return r.past.plan(limit, r.limits.Start()), limit
+}
+
+func (r *request) resendLimit() timelimit.Limit {
+	return r.limits.Resend(r.call.settings.Allowances[r.past.policy.allowance] - r.past.spentBy(time.Now()))
 }
 
 // mayResend reports whether another attempt is allowed, safe and of any use.
@@ -114,9 +114,8 @@ func (r *request) announce(answer *apicall.Answer, limit timelimit.Limit) {
 	}
 }
 
-// giveUp ends a request whose wait was cut short by cause.
+// giveUp ends a request after a wait, which cause cut short unless it is nil.
 func (r *request) giveUp(cause error) apicall.Answer {
-	r.sender.Abandon()
 	switch canceled := errors.Is(cause, context.Canceled); {
 	case r.past != nil && !canceled:
 		return r.past.best()

@@ -31,6 +31,7 @@ type Settings struct {
 
 	NoResending  bool
 	NoRequestIDs bool
+	Priority     ratelimit.Priority
 	Allowances   Allowances
 	Time         timelimit.Settings
 

@@ -14,6 +14,14 @@ import (
 // settle turns a success into the end of the operation that it started, if it started one.
 func (c *Call) settle(first apicall.Answer) apicall.Answer {
 	op, ok := c.settings.Watcher.RecognizeAnswer(&c.Description, first)
+	running := ok && !op.Done
+	if c.place != nil {
+		c.place.Accepted(running && c.settings.Mode == Wait)
+	}
+	// A call that starts no operation has ended, and may have counted while it ran.
+	if op.Done || !running && c.place != nil {
+		c.leaveLine(true)
+	}
 	if !ok {
 		return first
 	}
@@ -38,7 +46,7 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 		_ = body.Close()
 	}
 	if waits {
-		op, err = c.watcher().WaitThrough(c.ctx, op, c, limit)
+		op, err = c.await(op, limit)
 	}
 	t.result.Outcome = outcomeOf(&op, err)
 	if err != nil {
@@ -70,18 +78,6 @@ func (c *Call) waitLimit(op *opwatch.Operation) timelimit.Limit {
 		clientDefault = c.adapter.DefaultDeadline(op)
 	}
 	return c.limits.Wait(clientDefault)
-}
-
-// watcher returns the caller's watcher, with its progress traced too.
-func (c *Call) watcher() *opwatch.Watcher {
-	w := c.settings.Watcher
-	w.OnProgress = func(op opwatch.Operation) {
-		c.trace.emit(func(r observe.Record) { r.Progress(op) })
-		if own := c.settings.Watcher.OnProgress; own != nil {
-			own(op)
-		}
-	}
-	return &w
 }
 
 func outcomeOf(op *opwatch.Operation, err error) observe.Outcome {

@@ -18,6 +18,7 @@ type Object struct {
 	indexed []Member
 	rest    []byte // from the first member that is not indexed
 	count   int
+	escaped int // keys in rest that have an escape
 }
 
 // A Member is one key and its raw value. The value is nil if the input ends in it.
@@ -36,7 +37,8 @@ const (
 )
 
 // Scan returns the members of the object that data starts with. It checks the
-// object's own punctuation, and only the nesting of its values.
+// object's own punctuation, and only the nesting of its values. An object with
+// hundreds of keys that have an escape counts as Invalid.
 func Scan(data []byte) (Object, State) {
 	s := scanner{data: data}
 	if state := s.expect('{'); state != Complete {
@@ -49,12 +51,20 @@ func Scan(data []byte) (Object, State) {
 	state := s.members(func(m Member, start int) bool {
 		if o.count < maxIndexed {
 			o.indexed = append(o.indexed, m)
-		} else if o.rest == nil {
-			o.rest = data[start:]
+		} else {
+			if o.rest == nil {
+				o.rest = data[start:]
+			}
+			if !bytes.HasPrefix(data[start+1:], m.Key) || data[start+1+len(m.Key)] != '"' {
+				o.escaped++
+			}
 		}
 		o.count++
-		return true
+		return o.escaped <= maxIndexed
 	})
+	if o.escaped > maxIndexed {
+		return Object{indexed: o.indexed, count: maxIndexed}, Invalid // each look would decode them all again
+	}
 	return o, state
 }
 
@@ -102,8 +112,7 @@ func (o Object) Raw(key string) (value []byte) {
 			value = o.indexed[i].Value
 		}
 	}
-	// A key that is not there as it is could be there with an escape in it.
-	if o.rest != nil && (bytes.Contains(o.rest, []byte(key)) || bytes.IndexByte(o.rest, '\\') >= 0) {
+	if o.escaped > 0 || o.rest != nil && bytes.Contains(o.rest, []byte(key)) {
 		for m := range o.All() {
 			if string(m.Key) == key {
 				value = m.Value

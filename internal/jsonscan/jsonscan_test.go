@@ -22,7 +22,7 @@ func FuzzScan(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		object, state := jsonscan.Scan(data)
 		var want map[string]json.RawMessage
-		if !utf8.Valid(data) || json.Unmarshal(data, &want) != nil || want == nil {
+		if !utf8.Valid(data) || json.Unmarshal(data, &want) != nil || want == nil || bytes.Count(data, []byte(`\`)) > 256 {
 			return
 		}
 		if state != jsonscan.Complete || object.Len() < len(want) {

@@ -5,6 +5,7 @@ package redact
 import (
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -14,6 +15,10 @@ const mask = "REDACTED"
 
 var credential = regexp.MustCompile(
 	`(\bapi_key:|[?&](?:\$|%24)?(?:key|access_token|oauth_token)=|\bBearer )[^\s&"',)\\]+|\bAIza[\w-]{20,}|\bya29\.[\w.-]+`)
+
+// signs are the texts of which every match of credential has one. Looking for
+// them is a hundred times quicker.
+var signs = []string{"api_key:", "key=", "_token=", "Bearer ", "AIza", "ya29."}
 
 // A Request is the parts of a request that can hold a credential.
 type Request struct {
@@ -32,6 +37,9 @@ func Text(text string, requests ...Request) string {
 				text = strings.ReplaceAll(text, url.QueryEscape(secret), mask)
 			}
 		}
+	}
+	if !slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(text, sign) }) {
+		return text
 	}
 	return credential.ReplaceAllString(text, "${1}"+mask)
 }

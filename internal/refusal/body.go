@@ -26,6 +26,7 @@ type detail struct {
 	Violations []struct {
 		QuotaID, QuotaMetric, Description string
 		QuotaValue                        scalar
+		QuotaDimensions                   struct{ Model scalar }
 	}
 }
 

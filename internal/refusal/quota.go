@@ -19,6 +19,7 @@ type Quota struct {
 
 var (
 	namedInProse = regexp.MustCompile(`quota (?:metric|group) '([^']*)' and limit '([^']*)'`)
+	modelInProse = regexp.MustCompile(`(?:exceeded for (?:metric: )?([\w./-]+).*?)?\bmodel: ([\w.@-]*\w)`)
 	perDay       = regexp.MustCompile(`(?i)\sper[ -]day\b|\bdaily (\w+ )?(limit|quota)|\b1/d\b|\b(metric|limit|group):? \S*(per[_-]?day|-1d\b)`)
 	zeroLimit    = regexp.MustCompile(`(?i)\blimit: 0(\.0+)?($|[^\d.]|\.(\D|$))`)
 	allocation   = regexp.MustCompile(`Quota (limit )?'[^']*' (has been )?exceeded\.\s+Limit:`)
@@ -36,10 +37,15 @@ func quotaOf(b *errorBody) (q Quota, refills bool) {
 	metric, limit, value := b.metadata("quotametric"), b.metadata("quotalimit"), b.metadata("quotalimitvalue")
 	said := []string{b.Message, "limit " + limit, b.metadata("quotaunit")}
 	zero := value == "0" || zeroLimit.MatchString(b.Message)
+	var model string
+	if m := modelInProse.FindStringSubmatch(b.Message); m != nil {
+		metric, model = cmp.Or(metric, m[1]), m[2]
+	}
 	for _, d := range b.Details {
 		for _, v := range d.Violations {
 			metric, limit, value = cmp.Or(metric, v.QuotaMetric), cmp.Or(limit, v.QuotaID), cmp.Or(value, string(v.QuotaValue))
 			said = append(said, "limit "+v.QuotaID, v.Description)
+			model = cmp.Or(model, string(v.QuotaDimensions.Model))
 			zero = zero || v.QuotaValue == "0"
 		}
 	}
@@ -52,6 +58,9 @@ func quotaOf(b *errorBody) (q Quota, refills bool) {
 		Name:    cmp.Or(limit, metric),
 		PerUser: perUser.MatchString(text) || b.hasReason("userRateLimitExceeded"),
 		Window:  window(text),
+	}
+	if model != "" {
+		q.Name = strings.TrimSpace(q.Name + " for " + model) // each model has a quota of its own
 	}
 	switch {
 	case metric != "":

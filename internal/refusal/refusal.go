@@ -34,10 +34,13 @@ type Verdict struct {
 	Hint    time.Duration // from Retry-After or RetryInfo
 	Quota   Quota         // for Rate and Exhausted
 	Date    time.Time     // the server's clock, or zero
+	// OfResource says, for InFlight, that the cap is on one resource's operations.
+	OfResource bool
 }
 
 var (
 	inFlight     = regexp.MustCompile(`(?i)too many (concurrent|operations)|concurrent operations`)
+	onResource   = regexp.MustCompile(`(?i)\b(cluster|instance)\b`)
 	objectRate   = regexp.MustCompile(`(?i)^the (object|bucket) .* exceed|change requests to the (object|bucket)`)
 	resourceRate = regexp.MustCompile(`(?i)(for this|your) (table|dataset)|per (table|dataset)|rate exceeded for resource`)
 	occupied     = regexp.MustCompile(
@@ -120,6 +123,7 @@ func (v *Verdict) classifyQuota(b *errorBody, saysRate, tooMany bool) Kind {
 	case !refills, inScript.MatchString(b.Message):
 		return Final
 	case tooMany, inFlight.MatchString(b.Message):
+		v.OfResource = !tooMany && onResource.MatchString(b.Message)
 		return InFlight
 	case b.hasReason("RESOURCE_OPERATION_RATE_EXCEEDED"), objectRate.MatchString(b.Message), resourceRate.MatchString(b.Message):
 		return ResourceRate

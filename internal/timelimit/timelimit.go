@@ -16,6 +16,7 @@ const (
 	Deadline         // just before the context's deadline
 	MaxDelay         // the caller's bound on queueing and resending
 	KeyLifetime      // Google may have forgotten the key of an attempt that may have been applied
+	Finish           // a change that is sent later could not finish by the deadline
 	Allowance        // for how long one kind of answer is resent
 	Wait             // for how long an operation is waited for
 	HandBack         // the operation goes back to the caller unfinished
@@ -55,6 +56,7 @@ type Limits struct {
 	start      time.Time
 	deadline   time.Time     // the context's, or zero
 	keyExpires time.Duration // after start; 0 until an attempt may have been applied
+	needs      time.Duration // from the send to the known end of the operation, or 0
 }
 
 // Begin starts the clock.
@@ -84,11 +86,26 @@ func (l *Limits) MayBeApplied(lifetime time.Duration) {
 	}
 }
 
+// Needs notes how long the call's operation is likely to take: the first of the
+// estimates that its deadline has room for, or else the last.
+func (l *Limits) Needs(estimates ...time.Duration) {
+	for _, d := range estimates {
+		// The margin is for the send, and for the poll that finds the end.
+		if l.needs = d + d/10 + min(d, 2*time.Second); l.start.Add(l.needs).Before(l.deadline) {
+			return
+		}
+	}
+}
+
 // Send returns the last moment at which an attempt may be sent.
 func (l *Limits) Send() Limit {
 	limit := l.cutoff(l.start)
 	if l.keyExpires > 0 {
-		limit = limit.Or(Limit{l.start.Add(l.keyExpires), KeyLifetime})
+		limit = limit.Or(Limit{l.start.Add(l.keyExpires), KeyLifetime}) // only a resend can now learn the outcome
+	} else if l.needs > 0 && limit.Kind == Deadline {
+		// A short wait changes little, so a tenth of the time is always allowed.
+		whole := limit.At.Sub(l.start)
+		limit = Limit{l.start.Add(max(whole-l.needs, whole/10)), Finish}
 	}
 	if l.settings != nil && l.settings.MaxDelay > 0 {
 		limit = limit.Or(Limit{l.start.Add(l.settings.MaxDelay), MaxDelay})

@@ -16,12 +16,12 @@ const queueRepeat = time.Minute
 // bucket in which calls wait, at most once a minute. The rate is the fixed one, or zero.
 func (p *Printer) Queues(perSecond float64) func(ratelimit.State) {
 	type gate struct {
-		key    ratelimit.Key
-		method string
+		key          ratelimit.Key
+		method, line string
 	}
 	var printed sync.Map // the gates that have had a line in the last minute
 	return func(bucket ratelimit.State) {
-		g, line := gate{bucket.Key, bucket.Method}, queueLine(bucket, perSecond)
+		g, line := gate{bucket.Key, bucket.Method, bucket.Line}, queueLine(bucket, perSecond)
 		if line == "" {
 			return
 		}
@@ -38,6 +38,8 @@ func queueLine(b ratelimit.State, perSecond float64) string {
 	name := strings.TrimSpace(b.Key.String() + " " + b.Method)
 	switch {
 	case b.Queued == 0:
+	case b.Line != "":
+		return fmt.Sprintf("%sother operations to end in %s %s", waiting, name, b.Line)
 	case b.Closed:
 		if b.Quota != "" {
 			name += " (" + b.Quota + ")"

@@ -1,0 +1,93 @@
+package apicall
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+)
+
+// This file says what Google may count a request by.
+
+// chargesResource lists the APIs that are known to charge the resource's project,
+// whatever quota project a request has.
+var chargesResource = []string{"compute"}
+
+// String names the API method, such as "POST projects/*/serviceAccounts". A list
+// with a filter is a method apart, since Compute has a quota on those alone.
+func (d *Description) String() string {
+	name := d.Verb + " " + apiurl.Shape(d.URL.EscapedPath())
+	if filter, _ := apiurl.Param(d.URL.RawQuery, "filter"); filter != "" {
+		return name + "?filter"
+	}
+	return name
+}
+
+// TakesQuotaProject reports whether a quota project could be charged for the request.
+func (d *Description) TakesQuotaProject() bool { return !slices.Contains(chargesResource, d.Service) }
+
+// QuotaProjectIn returns the quota project that a request's headers name, if any.
+func QuotaProjectIn(header map[string][]string) string {
+	return apiurl.Header(header, "X-Goog-User-Project", "x-goog-user-project")
+}
+
+// QuotaProject returns the quota project that the caller has named, if any.
+func (d *Description) QuotaProject() string {
+	if project := QuotaProjectIn(d.Header); project != "" || !strings.Contains(d.URL.RawQuery, "userProject") {
+		return project
+	}
+	return d.firstParam("userProject", "$userProject")
+}
+
+// ChargedProject returns the project whose quota the request spends, given the
+// quota project that authentication adds to it, if any.
+func (d *Description) ChargedProject(added string) string {
+	if d.TakesQuotaProject() {
+		if project := cmp.Or(d.QuotaProject(), added); project != "" {
+			return project
+		}
+	}
+	if d.Project != "" {
+		return d.Project
+	}
+	return d.firstParam("project")
+}
+
+// User returns what the request shows of its user, which may be a credential.
+func (d *Description) User() string {
+	return cmp.Or(
+		d.firstParam("quotaUser"), apiurl.Header(d.Header, "X-Goog-Quota-User", "x-goog-quota-user"),
+		apiurl.Header(d.Header, "Authorization", "authorization"),
+		apiurl.Header(d.Header, "X-Goog-Api-Key", "x-goog-api-key"), d.firstParam("access_token", "key"),
+	)
+}
+
+func (d *Description) firstParam(names ...string) string {
+	for _, name := range names {
+		if value, _ := apiurl.Param(d.URL.RawQuery, name); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// Resource returns the top-level resource in the project that the path names, such
+// as "clusters/c", and the path down to the part of it that is named next, such
+// as "clusters/c/nodePools/n". Both are empty if the path names none.
+func (d *Description) Resource() (resource, target string) {
+	_, rest, _ := strings.Cut(d.URL.Path, "/projects/")
+	if i := strings.LastIndexByte(rest, ':'); i > strings.LastIndexByte(rest, '/') {
+		rest = rest[:i]
+	}
+	segments := strings.Split(rest, "/")[1:]
+	if d.Location != "" && len(segments) >= 2 {
+		segments = segments[2:]
+	} else if len(segments) > 0 && segments[0] == "global" {
+		segments = segments[1:]
+	}
+	if len(segments) < 2 {
+		return "", ""
+	}
+	return strings.Join(segments[:2], "/"), strings.Join(segments[:min(len(segments)/2*2, 4)], "/")
+}

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"container/list"
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+const (
+	// outageAfter is how many 5xx or broken answers in a row make an outage.
+	outageAfter = 20
+	// outageGap is the time between resends during one.
+	outageGap = time.Second
+	// Bounds on the hosts that are watched.
+	maxFailingHosts  = 1024
+	forgetFailuresIn = time.Minute
+)
+
+// outages keeps resends from piling onto a host that is down. They wait, and one
+// goes each second. Each success releases a quarter, so all are back within a few
+// round trips. First attempts always go. Each method of a host is watched apart,
+// so that a broken one holds no other. The zero value is ready for use.
+type outages struct {
+	watching atomic.Bool // there is a host in hosts
+
+	mu      sync.Mutex
+	hosts   map[string]*failingHost
+	sweptAt time.Time
+}
+
+type failingHost struct {
+	failures int // in a row
+	failedAt time.Time
+	waiting  list.List // of chan struct{}, oldest first
+	timer    *time.Timer
+}
+
+func hostAndMethod(d *apicall.Description) string { return d.URL.Host + " " + d.String() }
+
+// note takes in an answer from a host.
+func (o *outages) note(d *apicall.Description, kind refusal.Kind) {
+	failed := kind == refusal.ServerError || kind == refusal.Broken
+	if !failed && !o.watching.Load() {
+		return
+	}
+	host := hostAndMethod(d)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if now := time.Now(); now.Sub(o.sweptAt) > forgetFailuresIn {
+		o.sweptAt = now
+		maps.DeleteFunc(o.hosts, func(_ string, h *failingHost) bool {
+			return h.waiting.Len() == 0 && now.Sub(h.failedAt) > forgetFailuresIn
+		})
+	}
+	h := o.hosts[host]
+	if h == nil && failed && len(o.hosts) < maxFailingHosts {
+		if h = new(failingHost); o.hosts == nil {
+			o.hosts = map[string]*failingHost{}
+		}
+		o.hosts[host] = h
+	}
+	switch {
+	case h == nil:
+	case failed:
+		// A host that fails only some requests is not down, so its line must not shrink.
+		if h.failures, h.failedAt = h.failures+1, time.Now(); h.failures < outageAfter {
+			h.release(1)
+		}
+	case h.waiting.Len() == 0:
+		delete(o.hosts, host)
+	default:
+		h.failures = 0
+		h.release(max(2, h.waiting.Len()/4))
+	}
+	o.watching.Store(len(o.hosts) > 0)
+}
+
+func (h *failingHost) release(n int) {
+	for ; n > 0 && h.waiting.Len() > 0; n-- {
+		close(h.waiting.Remove(h.waiting.Front()).(chan struct{}))
+	}
+}
+
+// wait holds a resend while its host is down. It returns an error if the context
+// ends or the limit comes first.
+func (o *outages) wait(ctx context.Context, d *apicall.Description, limit time.Time) error {
+	host := hostAndMethod(d)
+	o.mu.Lock()
+	h := o.hosts[host]
+	if h == nil || h.failures < outageAfter {
+		o.mu.Unlock()
+		return nil
+	}
+	turn := make(chan struct{})
+	entry := h.waiting.PushBack(turn)
+	o.tick(h)
+	o.mu.Unlock()
+
+	ctx, cancel := context.WithDeadline(ctx, limit)
+	defer cancel()
+	select {
+	case <-turn:
+		return nil
+	case <-ctx.Done():
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	h.waiting.Remove(entry) // which does nothing if it has just been released
+	if h.waiting.Len() == 0 && h.timer != nil && h.timer.Stop() {
+		h.timer = nil
+	}
+	return ctx.Err()
+}
+
+// tick sets the timer for the next resend, if one waits.
+func (o *outages) tick(h *failingHost) {
+	if h.timer != nil || h.waiting.Len() == 0 {
+		return
+	}
+	h.timer = time.AfterFunc(outageGap, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		h.timer = nil
+		if h.failures < outageAfter {
+			h.release(h.waiting.Len()/2 + 1) // it is up, and its answers are slow
+		} else {
+			h.release(1)
+		}
+		o.tick(h)
+	})
+}

@@ -1,0 +1,144 @@
+package ratelimit
+
+import (
+	"slices"
+	"time"
+)
+
+// Bounds on what a coverage lists. Each listed subject can make a lane in the queue.
+const (
+	maxMethods = 64
+	maxRefused = 16
+	maxExempt  = 64
+	// maxTrials bounds the trials that earlier ones have earned.
+	maxTrials = 64
+)
+
+// A coverage says which requests a gate holds. Little is known of how Google
+// counts, so it holds a request only on evidence about requests like it.
+//
+// A quota of the whole bucket holds every request. Any other holds at first only
+// the subject that it refused. Once it has refused a second, it holds every
+// method that has drawn it, but lets other subjects through now and then as
+// trials. One that passes is exempt until it is refused.
+type coverage struct {
+	whole   bool
+	perUser bool // it holds only the requests of user
+	user    string
+
+	methods []string
+	refused []sighting // oldest first
+	exempt  []sighting
+
+	trialAt time.Time // when the next trial is due
+	trials  int       // that may go sooner, because others have passed
+}
+
+// A sighting is a subject, and when a request of it was last refused or let through.
+type sighting struct {
+	subject subjectID
+	at      time.Time
+}
+
+func find(list []sighting, subject subjectID) int {
+	return slices.IndexFunc(list, func(s sighting) bool { return s.subject == subject })
+}
+
+func without(list []sighting, subject subjectID) []sighting {
+	return slices.DeleteFunc(list, func(s sighting) bool { return s.subject == subject })
+}
+
+// withNewest puts s at the end of a list that keeps its last most entries.
+func withNewest(list []sighting, s sighting, most int) []sighting {
+	list = append(without(list, s.subject), s)
+	return list[max(0, len(list)-most):]
+}
+
+// everyone reports whether the gate holds every request of its bucket.
+func (c *coverage) everyone() bool { return c.whole && !c.perUser }
+
+// byMethod reports whether the gate holds whole methods. A record of version 1
+// may name a method and no subject.
+func (c *coverage) byMethod() bool { return !c.whole && len(c.refused) != 1 }
+
+func (c *coverage) holds(r *identity) bool {
+	switch {
+	case c.perUser && r.user() != c.user:
+		return false
+	case c.whole:
+		return true
+	case !slices.Contains(c.methods, r.method()):
+		return false
+	case c.byMethod():
+		return find(c.exempt, r.subject()) < 0
+	}
+	return c.refused[0].subject == r.subject()
+}
+
+// lists reports whether the gate treats the request's subject unlike its method's others.
+func (c *coverage) lists(r *identity) bool {
+	return slices.Contains(c.methods, r.method()) && (find(c.refused, r.subject()) >= 0 || find(c.exempt, r.subject()) >= 0)
+}
+
+// extend takes in a refusal under a quota with that window. It reports whether
+// the method or the breadth of the coverage is new.
+func (c *coverage) extend(r *identity, window time.Duration, now time.Time) (grown bool) {
+	if c.whole {
+		return false
+	}
+	before := len(c.refused)
+	grown = c.addMethod(r.method())
+	c.refused = withNewest(c.refused, sighting{r.subject(), now}, maxRefused)
+	c.exempt = without(c.exempt, r.subject())
+	if c.trials = 0; before < 2 {
+		c.trialAt = now.Add(window / 20)
+	}
+	return grown || before < 2 && len(c.refused) > before
+}
+
+func (c *coverage) addMethod(method string) bool {
+	fresh := len(c.methods) < maxMethods && !slices.Contains(c.methods, method)
+	if fresh {
+		c.methods = append(c.methods, method)
+	}
+	return fresh
+}
+
+// nextTrial returns when a request that the gate holds may go as a trial, or zero
+// for never. A subject that was refused may try again after retry, unless that is 0.
+func (c *coverage) nextTrial(r *identity, retry time.Duration, now time.Time) time.Time {
+	if !c.byMethod() {
+		return time.Time{}
+	}
+	at := c.trialAt
+	if c.trials > 0 || at.Before(now) {
+		at = now
+	}
+	switch i := find(c.refused, r.subject()); {
+	case i < 0:
+	case retry == 0:
+		return time.Time{}
+	case c.refused[i].at.Add(retry).After(at):
+		return c.refused[i].at.Add(retry)
+	}
+	return at
+}
+
+func (c *coverage) startTrial(window time.Duration, now time.Time) {
+	c.trials, c.trialAt = max(0, c.trials-1), now.Add(window/20)
+}
+
+// passTrial exempts a subject. It earns two more trials, so that many subjects
+// which the quota does not count are not let through one by one.
+func (c *coverage) passTrial(subject subjectID, sent time.Time) {
+	if c.byMethod() {
+		c.exempt = withNewest(c.exempt, sighting{subject, sent}, maxExempt)
+		c.trials = min(c.trials+2, maxTrials)
+	}
+}
+
+// refilledAfter takes back the exemptions that a refill may explain.
+func (c *coverage) refilledAfter(t time.Time) {
+	c.exempt = slices.DeleteFunc(c.exempt, func(s sighting) bool { return s.at.After(t) })
+	c.trials = 0
+}
