@@ -46,7 +46,8 @@ func noWorseThanBackoff(t *testing.T, name string, times float64, job func(conte
 		onCloud(t, func(t *testing.T, c *cloud) { got = job(t.Context(), c, transport.New) })
 		onCloud(t, func(t *testing.T, c *cloud) {
 			backoff = job(t.Context(), c, func(base http.RoundTripper, opts ...transport.Option) http.RoundTripper {
-				return transport.New(base, append(opts, transport.WithoutThrottling())...)
+				opts = append(opts, transport.WithoutThrottling())
+				return transport.New(base, opts...)
 			})
 		})
 		t.Logf("%d failed, %d refused, %.0f s; with backoff %d failed, %d refused, %.0f s", len(got.failed()), got.refusals(),

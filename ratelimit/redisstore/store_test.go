@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -140,10 +141,14 @@ func TestKeysOfVersion1AreRead(t *testing.T) {
 
 	must(t, client.HSet(t.Context(), gatesKeyV1, methodV1, fmt.Sprintf(recordV1, now.UnixMicro()), "damaged", "junk"))
 	l := ratelimit.New(Share(client, patient))
-	if d := opensIn(t, l, ratelimit.Request{Key: fixtureKey, Method: method(methodV1)}); d != 40*time.Minute {
-		t.Errorf("the method opens in %v, want 40m", d)
+	// A predicted refill holds a call, but is no reason to fail it early.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer time.AfterFunc(2*time.Second, cancel).Stop()
+	if _, err := l.Acquire(ctx, ratelimit.Request{Key: fixtureKey, Method: method(methodV1)}); !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v, want the call held until it is cancelled", err)
 	}
-	if s := l.Buckets(); len(s) != 2 || s[1].Method != methodV1 || s[1].Quota != "ListRequests" || s[1].Size != 880 || s[1].Window != time.Hour {
+	if s := l.Buckets(); len(s) != 2 || s[1].Method != methodV1 || s[1].Quota != "ListRequests" || s[1].Size != 880 || s[1].Window != time.Hour ||
+		!s[1].Closed || time.Until(s[1].OpensAt).Round(time.Minute) != 40*time.Minute {
 		t.Errorf("the states are %+v", s)
 	}
 
