@@ -82,12 +82,8 @@ func (e *FailedError) Response() *http.Response {
 		}
 		doc.Error.Errors = append(doc.Error.Errors, item)
 	}
-	// Neither value holds a type that can fail to encode.
-	doc.Error.Operation, _ = json.Marshal(enclosure{op, op.Token()})
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(doc)
+	doc.Error.Operation = encode(enclosure{op, op.Token()})
+	body := bytes.NewBuffer(encode(doc))
 
 	return &http.Response{
 		Status:     fmt.Sprintf("%d %s", doc.Error.Code, http.StatusText(doc.Error.Code)),
@@ -98,8 +94,17 @@ func (e *FailedError) Response() *http.Response {
 			"Content-Length": {strconv.Itoa(body.Len())},
 		},
 		ContentLength: int64(body.Len()),
-		Body:          io.NopCloser(&body),
+		Body:          io.NopCloser(body),
 	}
+}
+
+// encode is json.Marshal without HTML escapes, which can make text six times as long.
+func encode[T errorResponse | enclosure | token](value T) []byte {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // none of these types can fail to encode
+	return bytes.TrimSuffix(data.Bytes(), []byte("\n"))
 }
 
 func (op *Operation) failureStatus() int {

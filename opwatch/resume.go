@@ -50,8 +50,7 @@ func (op Operation) Token() string {
 	if op.dialect != nil {
 		t.Dialect = op.dialect.name
 	}
-	data, _ := json.Marshal(t) // strings cannot fail to encode
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(data)
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(encode(t))
 }
 
 // Resume is [Watcher.ParseToken] and then [Watcher.Wait].
