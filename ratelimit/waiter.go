@@ -79,34 +79,16 @@ func (b *bucket) await(ctx context.Context, w *waiter, onQueue func(State)) (Tic
 			onQueue(state)
 			onQueue = nil
 		}
-		if !sleep(ctx, wake, w.done, asking) {
+		if !moment.Sleep(ctx, wake, w.done, asking) {
 			b.cancel(w)
 			return Ticket{}, ctx.Err()
 		}
 	}
-	if !w.sendAt.IsZero() && time.Now().Before(w.sendAt) && !sleep(ctx, w.sendAt, nil, nil) {
+	if !w.sendAt.IsZero() && time.Now().Before(w.sendAt) && !moment.Sleep(ctx, w.sendAt, nil, nil) {
 		b.cancel(w)
 		return Ticket{}, ctx.Err()
 	}
 	return w.ticket, w.err
-}
-
-// sleep waits for until or for either channel. It reports false if ctx ends first.
-func sleep(ctx context.Context, until time.Time, done, wake <-chan struct{}) bool {
-	var alarm <-chan time.Time
-	if !until.IsZero() {
-		timer := time.NewTimer(time.Until(until))
-		defer timer.Stop()
-		alarm = timer.C
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-done:
-	case <-alarm:
-	case <-wake:
-	}
-	return true
 }
 
 // cancel takes w out of the queue, or hands back the ticket that it just got.

@@ -77,27 +77,13 @@ func (p *Place) Wait(ctx context.Context, w Wait) error {
 			return ErrNoRoom
 		}
 		lock.Unlock()
-		p.sleep(ctx, giveUpAt, onQueue, length)
+		if onQueue != nil {
+			onQueue(length)
+		}
+		moment.Sleep(ctx, giveUpAt, p.admitted, nil)
 		lock.Lock()
 	}
 	return nil
-}
-
-func (p *Place) sleep(ctx context.Context, until time.Time, onQueue func(int), length int) {
-	if onQueue != nil {
-		onQueue(length)
-	}
-	var alarm <-chan time.Time
-	if !until.IsZero() {
-		timer := time.NewTimer(time.Until(until))
-		defer timer.Stop()
-		alarm = timer.C
-	}
-	select {
-	case <-ctx.Done():
-	case <-p.admitted:
-	case <-alarm:
-	}
 }
 
 // Accepted reports that Google accepted the change. If it is followed, the end of
