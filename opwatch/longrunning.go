@@ -42,6 +42,14 @@ var vertexPrediction = &dialect{
 	},
 }
 
+// longrunningOf returns the dialect of a google.longrunning operation that the call started.
+func longrunningOf(doc jsonscan.Object, call *apicall.Description) *dialect {
+	if strings.HasSuffix(call.URL.Path, ":predictLongRunning") && strings.Contains(doc.Text("name"), "/operations/") {
+		return vertexPrediction
+	}
+	return longrunning
+}
+
 var longrunningKeys = []string{"name", "metadata", "done", "error", "response"}
 
 func hasOnly(doc jsonscan.Object, keys []string) bool {
@@ -89,26 +97,9 @@ func readLongrunning(doc jsonscan.Object, op *Operation) bool {
 	if op.Done {
 		op.Status = "DONE"
 		readStatus(doc.Raw("error"), op)
-		readMetadataWarnings(metadata, op)
+		readWarnings(doc, op)
 	}
 	return op.Name != "" || doc.Raw("done") != nil
-}
-
-// readMetadataWarnings reads the keys that several APIs use for warnings and partial failures.
-func readMetadataWarnings(metadata jsonscan.Object, op *Operation) {
-	for _, key := range []string{"warnings", "warning"} {
-		for raw := range jsonscan.Elements(metadata.Raw(key)) {
-			if warning := jsonscan.Text(raw); warning != "" {
-				op.warn("", warning)
-			}
-		}
-	}
-	for _, p := range problems(metadata.Raw("partialFailures")) {
-		op.warn(partialResult, p.Message)
-	}
-	if count := metadata.Text("failureCount"); count != "" && count != "0" {
-		op.warn(partialResult, count+" items failed")
-	}
 }
 
 // polledAtV1 lists the versions whose operations have a getter only in v1.

@@ -84,8 +84,8 @@ func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sen
 	if d == longrunning && !route.Starts && isMaskedName(doc, call) {
 		return Operation{}, false
 	}
-	if d == longrunning && strings.HasSuffix(call.URL.Path, ":predictLongRunning") && strings.Contains(doc.Text("name"), "/operations/") {
-		d = vertexPrediction
+	if d == longrunning {
+		d = longrunningOf(doc, call)
 	}
 	if op.dialect == nil && d != nil {
 		d.read(doc, &op)
