@@ -27,7 +27,8 @@ type Watcher struct {
 	// Transport sends polls. It should authenticate, so that a token that
 	// expires during a wait is renewed.
 	Transport http.RoundTripper
-	// Timeout limits one wait, readiness included. Zero means 4 hours.
+	// Timeout limits one wait, readiness included. Zero means until the context's
+	// deadline, or 4 hours if it has none.
 	Timeout time.Duration
 	// Workloads makes Recognize accept calls that run the user's own job: Cloud
 	// Build builds, Cloud Run jobs, Dataproc batches, jobs and workflows, and
@@ -61,7 +62,7 @@ type Watcher struct {
 // before the context's deadline, because Google's clients discard an error that
 // comes after it.
 func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
-	limits := timelimit.Begin(ctx, &timelimit.Settings{Wait: cmp.Or(w.Timeout, timelimit.DefaultWait)})
+	limits := timelimit.Begin(ctx, &timelimit.Settings{Wait: w.Timeout})
 	return w.WaitThrough(ctx, op, apicall.Wait{Poller: w.poller(), Limit: limits.Wait(0)})
 }
 

@@ -85,7 +85,8 @@ func HandBackAfter(d time.Duration) CallOption {
 }
 
 // WaitLimit ends the wait for an operation and its target after d, with an
-// [opwatch.UnknownError] or an [opwatch.NotReadyError]. The default is 4 hours.
+// [opwatch.UnknownError] or an [opwatch.NotReadyError]. By default it ends at the
+// context's deadline or at [HandBackAfter], or after 4 hours if there is neither.
 func WaitLimit(d time.Duration) CallOption {
 	return setDuration("WaitLimit", d, func(s *engine.Settings) { s.Time.Wait = d })
 }

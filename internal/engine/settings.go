@@ -43,7 +43,6 @@ type Settings struct {
 // DefaultSettings returns the settings of a call that is given no option.
 func DefaultSettings() Settings {
 	return Settings{
-		Time: timelimit.Settings{Wait: timelimit.DefaultWait},
 		Allowances: Allowances{
 			ForRate: 5 * time.Minute, ForExhausted: 3 * time.Minute, ForInFlight: 30 * time.Minute,
 			ForBusy: 2 * time.Minute, ForTransient: 2 * time.Minute,

@@ -40,8 +40,8 @@ func (l Limit) Or(other Limit) Limit {
 	return l
 }
 
-// DefaultWait is for how long an operation is waited for, unless the caller says.
-const DefaultWait = 4 * time.Hour
+// defaultWait is for how long an operation is waited for if the caller sets no limit of any kind.
+const defaultWait = 4 * time.Hour
 
 // Settings are the limits that a caller has chosen. A zero field sets none.
 type Settings struct {
@@ -120,8 +120,13 @@ func (l *Limits) Resend(left time.Duration) Limit { return l.Send().Or(In(left, 
 // default deadline is the one that it gives a call which has none, or 0. Such a
 // deadline hands the operation back, and nothing marks it but its length.
 func (l *Limits) Wait(clientDefault time.Duration) Limit {
-	limit, cutoff := In(l.settings.Wait, Wait), l.cutoff(time.Now())
-	after := l.settings.HandBackAfter
+	var limit Limit
+	cutoff, after := l.cutoff(time.Now()), l.settings.HandBackAfter
+	if l.settings.Wait > 0 {
+		limit = In(l.settings.Wait, Wait)
+	} else if cutoff.Kind == None && after == 0 {
+		limit = In(defaultWait, Wait)
+	}
 	if after > 0 {
 		limit = Limit{l.start.Add(after), HandBack}.Or(limit)
 	}
