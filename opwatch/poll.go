@@ -61,7 +61,7 @@ func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 	}
 	poll := f.op.origin.describe(q)
 	answer := f.poller.Poll(ctx, poll)
-	lasting := answer.Verdict.Kind == refusal.Final
+	lasting := answer.Kind() == refusal.Final
 	if answer.Err != nil {
 		return document{}, &pollError{err: redact.Error(answer.Err, poll.Credentials()), lasting: lasting}
 	}

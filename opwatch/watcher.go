@@ -62,7 +62,8 @@ type Watcher struct {
 // before the context's deadline, because Google's clients discard an error that
 // comes after it.
 func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
-	limits := timelimit.Begin(ctx, &timelimit.Settings{Wait: w.Timeout})
+	var limits timelimit.Limits
+	limits.Begin(ctx, &timelimit.Settings{Wait: w.Timeout})
 	return w.WaitThrough(ctx, op, apicall.Wait{Poller: w.poller(), Limit: limits.Wait(0)})
 }
 

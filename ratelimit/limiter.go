@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ type Limiter struct {
 // New returns a limiter that learns quotas from Google's refusals. A bad
 // option is reported by [Limiter.Err].
 func New(opts ...Option) *Limiter {
-	l := &Limiter{}
+	l := &Limiter{table: table{seed: maphash.MakeSeed()}}
 	l.err = l.apply(opts)
 	if l.shared.Store != nil {
 		l.link = newLink(l.shared, l.log)
@@ -45,7 +46,7 @@ func (l *Limiter) Try(r Request) (Ticket, bool) {
 	if l.err != nil {
 		return Ticket{}, false
 	}
-	b := l.bucket(r.Key)
+	b := l.bucket(&r.Key)
 	if b == nil {
 		return Ticket{}, true
 	}
@@ -116,11 +117,11 @@ func (l *Limiter) Lines() *lines.Set {
 }
 
 // bucket returns the bucket of a key, or nil if nothing could ever hold it.
-func (l *Limiter) bucket(k Key) *bucket {
+func (l *Limiter) bucket(k *Key) *bucket {
 	if b := l.table.find(k); b != nil {
 		return b
 	}
-	return l.newBucket(k)
+	return l.newBucket(*k)
 }
 
 func (l *Limiter) newBucket(k Key) *bucket {
@@ -145,7 +146,7 @@ func (l *Limiter) newBucket(k Key) *bucket {
 // lockBucket is like bucket, and returns it locked and not dropped.
 func (l *Limiter) lockBucket(k Key) *bucket {
 	for {
-		b := l.bucket(k)
+		b := l.bucket(&k)
 		if b == nil {
 			return nil
 		}

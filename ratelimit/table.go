@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"hash/maphash"
 	"iter"
 	"sync"
 	"sync/atomic"
@@ -9,12 +10,16 @@ import (
 
 // A table holds a limiter's buckets, and drops those that are idle.
 type table struct {
-	buckets sync.Map     // from Key to *bucket
+	seed    maphash.Seed
+	buckets sync.Map     // from a Key's digest to *bucket
 	swept   atomic.Int64 // the minute of the last sweep, since 1970
 }
 
-func (t *table) find(k Key) *bucket {
-	found, _ := t.buckets.Load(k)
+// digest stands for a key, since a sync.Map hashes a struct by reflection.
+func (t *table) digest(k *Key) uint64 { return maphash.Comparable(t.seed, *k) }
+
+func (t *table) find(k *Key) *bucket {
+	found, _ := t.buckets.Load(t.digest(k))
 	b, _ := found.(*bucket)
 	return b
 }
@@ -22,7 +27,7 @@ func (t *table) find(k Key) *bucket {
 // add inserts b and returns it, or returns the bucket that got there first.
 func (t *table) add(b *bucket, now time.Time) *bucket {
 	t.sweep(now)
-	first, _ := t.buckets.LoadOrStore(b.key, b)
+	first, _ := t.buckets.LoadOrStore(t.digest(&b.key), b)
 	return first.(*bucket)
 }
 
@@ -40,7 +45,7 @@ func (t *table) sweep(now time.Time) {
 	for b := range t.all() {
 		b.mu.Lock()
 		if b.dropped = b.dropped || b.isIdle(now); b.dropped {
-			t.buckets.CompareAndDelete(b.key, b)
+			t.buckets.CompareAndDelete(t.digest(&b.key), b)
 		}
 		b.mu.Unlock()
 	}

@@ -16,9 +16,10 @@ type Answer struct {
 	Status   int // as HTTP numbers it; 0 with an error
 	Response Response
 	Err      error
-	// Verdict says whether time can cure the answer. Unless it is Final, the
-	// response holds no connection, so it can be kept for the caller or dropped.
-	Verdict refusal.Verdict
+	// Verdict says whether time can cure the answer, and is nil if that is plainly
+	// not so. Unless its kind is Final, the response holds no connection, so it can
+	// be kept for the caller or dropped.
+	Verdict *refusal.Verdict
 }
 
 // A Response is a protocol's own response, as far as anything below its adapter
@@ -38,7 +39,15 @@ type Response interface {
 }
 
 // OK reports whether Google said yes.
-func (a *Answer) OK() bool { return a.Status/100 == 2 }
+func (a *Answer) OK() bool { return 200 <= a.Status && a.Status < 300 }
+
+// Kind returns the kind of the verdict, which is Final if there is none.
+func (a *Answer) Kind() refusal.Kind {
+	if a.Verdict == nil {
+		return refusal.Final
+	}
+	return a.Verdict.Kind
+}
 
 // Redact masks the credentials of the request that the answer is to.
 func (a *Answer) Redact(text string, to *Description) string {
@@ -53,7 +62,7 @@ func (a *Answer) Message(to *Description) string {
 	switch {
 	case a.Err != nil:
 		return a.Redact(a.Err.Error(), to)
-	case a.Verdict.Message != "":
+	case a.Verdict != nil && a.Verdict.Message != "":
 		return a.Redact(a.Verdict.Message, to)
 	}
 	return a.Response.StatusText()

@@ -39,13 +39,18 @@ type Description struct {
 // Describe works out what a request is.
 func Describe(r Request) Description {
 	d := Description{Request: r}
-	d.Project, d.Location = apiurl.Scope(r.URL.Path)
-	service, known := apiurl.Service(r.URL)
+	d.Fill()
+	return d
+}
+
+// Fill is [Describe] in place, for a description that has only its Request.
+func (d *Description) Fill() {
+	d.Project, d.Location = apiurl.Scope(d.URL.Path)
+	service, known := apiurl.Service(d.URL)
 	if d.Service = service; !known {
 		service = ""
 	}
-	d.Route = routes.Of(service, r.Verb, r.URL)
-	return d
+	d.Route = routes.Of(service, d.Verb, d.URL)
 }
 
 // Credentials returns the parts of the request that can hold a credential.

@@ -2,17 +2,12 @@ package apicall
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
 
 // This file says what Google may count a request by.
-
-// chargesResource lists the APIs that are known to charge the resource's project,
-// whatever quota project a request has.
-var chargesResource = []string{"compute"}
 
 // String names the API method, such as "POST projects/*/serviceAccounts". A list
 // with a filter is a method apart, since Compute has a quota on those alone.
@@ -25,7 +20,8 @@ func (d *Description) String() string {
 }
 
 // TakesQuotaProject reports whether a quota project could be charged for the request.
-func (d *Description) TakesQuotaProject() bool { return !slices.Contains(chargesResource, d.Service) }
+// Only Compute is known to charge the resource's project, whatever the quota project.
+func (d *Description) TakesQuotaProject() bool { return d.Service != "compute" }
 
 // QuotaProjectIn returns the quota project that a request's headers name, if any.
 func QuotaProjectIn(header map[string][]string) string {

@@ -92,7 +92,8 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 		c.startTrace()
 	}
 	adapter.Prepare(c.settings)
-	own := request{call: c, description: &c.Description, sender: adapter, limits: &c.limits}
+	var own request
+	own.call, own.description, own.sender, own.limits = c, &c.Description, adapter, &c.limits
 	answer := own.send()
 	if answer.OK() && !c.Route.Pass {
 		answer = c.settle(answer)
@@ -121,6 +122,7 @@ func (c *Call) begin(ctx context.Context, e *Engine) (err error) {
 	if c.settings, err = e.Settings.with(ctx); err != nil {
 		return err
 	}
-	c.engine, c.ctx, c.limits = e, ctx, timelimit.Begin(ctx, &c.settings.Time)
+	c.engine, c.ctx = e, ctx
+	c.limits.Begin(ctx, &c.settings.Time)
 	return nil
 }

@@ -32,7 +32,6 @@ type history struct {
 	queued    time.Duration   // since the last attempt
 	ambiguous *apicall.Answer // the attempt of a change that may have been applied
 
-	turn         turn // the last, which keeps the request's position in the queue
 	refusedSince time.Time
 
 	spent      Allowances
@@ -43,7 +42,7 @@ type history struct {
 
 func newHistory() *history { return &history{lastResend: rand.Float64()} }
 
-func (h *history) add(answer apicall.Answer, granted turn, gated, read bool) {
+func (h *history) add(answer apicall.Answer, gated, read bool) {
 	now := time.Now()
 	if !h.at.IsZero() {
 		h.spent[h.policy.allowance] = h.spentBy(now)
@@ -51,7 +50,7 @@ func (h *history) add(answer apicall.Answer, granted turn, gated, read bool) {
 	h.last, h.at, h.policy, h.gated, h.queued = answer, now, policies[answer.Verdict.Kind], gated, 0
 	h.count[h.policy.allowance]++
 
-	if h.turn = granted; !gated {
+	if !gated {
 		h.refusedSince = time.Time{}
 	} else if h.refusedSince.IsZero() {
 		h.refusedSince = now
@@ -89,12 +88,12 @@ func (h *history) best() apicall.Answer {
 	return h.last
 }
 
-// conclude returns the answer for a caller whose last attempt got a final one.
-// Google checks credentials and quota before it looks for a repeated requestId,
+// conclude returns the answer for a caller whose last attempt got a final one,
+// after an attempt that may have been applied. Google checks credentials and quota before it looks for a repeated requestId,
 // so such an error says nothing about an earlier attempt.
 func (h *history) conclude(final apicall.Answer) apicall.Answer {
 	switch {
-	case !h.mayBeApplied(), final.OK(), errors.Is(final.Err, context.Canceled):
+	case final.OK(), errors.Is(final.Err, context.Canceled):
 		return final
 	case final.Err != nil:
 		return h.best()

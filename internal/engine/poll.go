@@ -53,7 +53,8 @@ func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Opera
 
 // sendPoll throttles and resends a poll like any other request.
 func (c *Call) sendPoll(ctx context.Context, poll *apicall.Description, once apicall.Poller) apicall.Answer {
-	sender := &pollSender{poll: poll, once: once, limits: timelimit.Begin(ctx, nil)}
+	sender := &pollSender{poll: poll, once: once}
+	sender.limits.Begin(ctx, nil)
 	r := request{call: c, description: poll, sender: sender, limits: &sender.limits, pollCtx: ctx}
 	return r.send()
 }

@@ -20,6 +20,7 @@ type request struct {
 	limits      *timelimit.Limits
 	pollCtx     context.Context // nil for the call's own request
 	past        *history        // nil until an attempt has failed
+	turn        turn            // the latest, which keeps the request's position in the queue
 }
 
 func (r *request) isPoll() bool { return r.pollCtx != nil }
@@ -34,8 +35,7 @@ func (r *request) context() context.Context {
 // send sends the request until it has an answer for the caller.
 func (r *request) send() apicall.Answer {
 	for {
-		granted, err := r.throttle()
-		if err != nil {
+		if err := r.throttle(); err != nil {
 			r.sender.Abandon()
 			return r.giveUp(err) // its turn did not come
 		}
@@ -43,11 +43,14 @@ func (r *request) send() apicall.Answer {
 			r.call.trace.result.Resends++
 		}
 		answer := r.sender.Send(r.context())
-		gated := r.report(granted, &answer)
-		if answer.Verdict.Kind == refusal.Final {
-			return r.past.conclude(answer) // a success, or an error that time will not cure
+		gated := r.report(&answer)
+		if answer.Kind() == refusal.Final { // a success, or an error that time will not cure
+			if r.past.mayBeApplied() {
+				return r.past.conclude(answer)
+			}
+			return answer
 		}
-		next, limit := r.takeIn(answer, granted, gated)
+		next, limit := r.takeIn(answer, gated)
 		switch {
 		case next == wasLast && !r.isPoll():
 			// The last resends are spread out, but a call gives up only at its limit.
@@ -64,15 +67,15 @@ func (r *request) send() apicall.Answer {
 }
 
 // takeIn notes a failed attempt, and plans the next.
-func (r *request) takeIn(answer apicall.Answer, granted turn, gated bool) (prospect, timelimit.Limit) {
+func (r *request) takeIn(answer apicall.Answer, gated bool) (prospect, timelimit.Limit) {
 	if r.past == nil {
 		r.past = newHistory()
 	}
-	r.past.add(answer, granted, gated, r.description.Route.Read)
+	r.past.add(answer, gated, r.description.Route.Read)
 	if r.past.mayBeApplied() {
 		r.limits.MayBeApplied(r.description.KeyLifetime())
 	}
-	if !r.mayResend(&answer.Verdict) {
+	if !r.mayResend(answer.Verdict) {
 		return never, timelimit.Limit{}
 	}
 	if !r.isPoll() && !answer.Verdict.Kind.Ambiguous() {
@@ -122,7 +125,7 @@ func (r *request) giveUp(cause error) apicall.Answer {
 	case r.past.mayBeApplied():
 		return apicall.Answer{Err: cause}
 	case r.isPoll() && errors.As(cause, new(*ratelimit.WaitError)):
-		return apicall.Answer{Err: apicall.ErrNoTurn, Verdict: refusal.Verdict{Kind: refusal.Rate}}
+		return apicall.Answer{Err: apicall.ErrNoTurn, Verdict: &refusal.Verdict{Kind: refusal.Rate}}
 	}
 	if t := r.call.trace; t != nil && !r.isPoll() {
 		t.result.Outcome = observe.NotSent

@@ -21,37 +21,39 @@ type turn struct {
 
 // throttle waits until the request may go: its host is not down, its line has
 // room, and its bucket has quota.
-func (r *request) throttle() (turn, error) {
+func (r *request) throttle() error {
 	if err := r.context().Err(); err != nil || r.call.engine.Limiter == nil {
-		return turn{}, err
+		return err
 	}
 	if r.past != nil && r.past.last.Verdict.Kind.Ambiguous() {
 		if err := r.call.engine.outages.wait(r.context(), r.description, r.resendLimit().At); err != nil {
-			return turn{}, err
+			return err
 		}
 	}
 	if !r.description.Route.Read {
 		if err := r.waitInLine(); err != nil {
-			return turn{}, err
+			return err
 		}
 	}
 	return r.acquire()
 }
 
-// acquire waits until the request's bucket lets it go.
-func (r *request) acquire() (turn, error) {
+// acquire waits until the request's bucket lets it go, and gives it its turn.
+func (r *request) acquire() (err error) {
 	c, d := r.call, r.description
-	ask := ratelimit.Request{
-		Key: c.engine.bucketOf(d), Method: d, Caller: (*caller)(c), Priority: c.settings.Priority, Poll: r.isPoll(), LongPoll: d.Route.LongPoll,
+	var ask ratelimit.Request
+	c.engine.findBucket(&ask.Key, d)
+	ask.Method, ask.Caller, ask.Priority = d, (*caller)(c), c.settings.Priority
+	ask.Poll, ask.LongPoll = r.isPoll(), d.Route.LongPoll
+	if r.past != nil && r.turn.key == ask.Key {
+		ask.Previous = r.turn.ticket
 	}
-	if r.past != nil && r.past.turn.key == ask.Key {
-		ask.Previous = r.past.turn.ticket
+	var goes bool
+	r.turn.key = ask.Key
+	if r.turn.ticket, goes = c.engine.Limiter.Try(ask); !goes {
+		r.turn.ticket, err = r.queue(ask)
 	}
-	if ticket, ok := c.engine.Limiter.Try(ask); ok {
-		return turn{ticket, ask.Key}, nil
-	}
-	ticket, err := r.queue(ask)
-	return turn{ticket, ask.Key}, err
+	return err
 }
 
 func (r *request) queue(ask ratelimit.Request) (ratelimit.Ticket, error) {
@@ -117,35 +119,35 @@ func (r *request) endSpell(s *spell, bucket ratelimit.Key) {
 
 // report tells the throttling how an attempt went, and returns whether a gate or
 // a line will time the next.
-func (r *request) report(granted turn, answer *apicall.Answer) (gated bool) {
-	e, v := r.call.engine, &answer.Verdict
-	if v.Quota.Name != "" {
+func (r *request) report(answer *apicall.Answer) (gated bool) {
+	e, v, kind := r.call.engine, answer.Verdict, answer.Kind()
+	if v != nil && v.Quota.Name != "" {
 		v.Quota.Name = answer.Redact(v.Quota.Name, r.description)
 	}
 	if e.Limiter == nil {
 		return false
 	}
-	if answer.Err == nil || v.Kind != refusal.Final {
-		e.outages.note(r.description, v.Kind)
+	if answer.Err == nil || kind != refusal.Final {
+		e.outages.note(r.description, kind)
 	}
 	foreseeable := answer.Err == nil && e.quotaProject.note(r.description, answer.Response)
 	switch {
-	case v.Kind == refusal.Rate && foreseeable:
-		return granted.ticket.Refused(ratelimit.Refusal{
+	case kind == refusal.Rate && foreseeable:
+		return r.turn.ticket.Refused(ratelimit.Refusal{
 			Quota: v.Quota.Name, Shared: r.coversBucket(v), PerUser: v.Quota.PerUser,
 			Limit: v.Quota.Limit, Window: v.Quota.Window, RetryAfter: v.Hint, DoubtHint: true, Date: v.Date,
 		})
 	case passedRateQuota(answer):
-		granted.ticket.Accepted()
+		r.turn.ticket.Accepted()
 	default:
-		granted.ticket.Release() // as after a 429 with no sign of a rate limit, which holds no other call
+		r.turn.ticket.Release() // as after a 429 with no sign of a rate limit, which holds no other call
 	}
-	return v.Kind != refusal.Final && !r.isPoll() && r.call.joinLine(v)
+	return kind != refusal.Final && !r.isPoll() && r.call.joinLine(v)
 }
 
 // passedRateQuota reports whether an answer shows that the rate quota had room.
 func passedRateQuota(answer *apicall.Answer) bool {
-	switch answer.Verdict.Kind {
+	switch answer.Kind() {
 	case refusal.ResourceRate, refusal.InFlight, refusal.Occupied, refusal.Busy:
 		return true
 	case refusal.Final:
@@ -170,13 +172,10 @@ func (r *request) coversBucket(v *refusal.Verdict) bool {
 	return v.Quota.Main && r.description.Service == "compute"
 }
 
-// bucketOf returns the bucket that Google counts a request in.
-func (e *Engine) bucketOf(d *apicall.Description) ratelimit.Key {
-	key := ratelimit.Key{
-		Service: d.Service, Project: d.ChargedProject(e.quotaProject.get()), Region: apiurl.Region(d.Location), Class: ratelimit.Write,
-	}
-	if d.Route.Read {
+// findBucket sets key to the bucket that Google counts a request in.
+func (e *Engine) findBucket(key *ratelimit.Key, d *apicall.Description) {
+	key.Service, key.Project, key.Region = d.Service, d.ChargedProject(e.quotaProject.get()), apiurl.Region(d.Location)
+	if key.Class = ratelimit.Write; d.Route.Read {
 		key.Class = ratelimit.Read
 	}
-	return key
 }

@@ -42,7 +42,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		c.Abandon()
 		return nil, t.Engine.NotSent(errors.New("it has no URL"))
 	}
-	c.Description = rest.Describe(req)
+	rest.DescribeInto(&c.Description, req)
 	answer := t.Engine.Run(req.Context(), &c.Call, c)
 	if c.replay != nil {
 		c.replay.release()
@@ -75,7 +75,7 @@ func (c *call) Send(ctx context.Context) apicall.Answer {
 	// Only a change with a key is repeated to get its answer whole. A read is
 	// never buffered, so its cut reaches its caller.
 	if answer.OK() && (c.Keyed || c.Route.BodyKey) && ctx.Err() == nil && brokeOff(answer.Response.Peek()) {
-		answer.Verdict.Kind = refusal.Cut
+		answer.Verdict = &refusal.Verdict{Kind: refusal.Cut}
 	}
 	return answer
 }

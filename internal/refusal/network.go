@@ -21,11 +21,11 @@ var (
 
 // OfError judges an error from a RoundTripper. One that it does not know is
 // Final, since a token source may fail with any error.
-func OfError(err error) Verdict {
+func OfError(err error) *Verdict {
 	if passing(err) {
-		return Verdict{Kind: Broken, Message: err.Error()}
+		return &Verdict{Kind: Broken, Message: err.Error()}
 	}
-	return Verdict{}
+	return &Verdict{}
 }
 
 func passing(err error) bool {

@@ -82,12 +82,12 @@ func MayPass(status int) bool {
 }
 
 // Of judges a fault.
-func Of(f Fault) Verdict {
+func Of(f Fault) *Verdict {
 	if !MayPass(f.Status) {
-		return Verdict{}
+		return &Verdict{}
 	}
 	body := parseBody(f.Body)
-	v := Verdict{Message: body.Message, Hint: max(f.RetryAfter, body.retryDelay()), Date: f.Date}
+	v := &Verdict{Message: body.Message, Hint: max(f.RetryAfter, body.retryDelay()), Date: f.Date}
 	v.Kind = v.classify(f.Status, &body)
 	if v.Kind == Final && f.Cut && body.Message == "" {
 		v.Kind = Cut

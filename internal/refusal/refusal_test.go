@@ -11,7 +11,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/rest"
 )
 
-func judge(status int, body, retryAfter string) (refusal.Verdict, string) {
+func judge(status int, body, retryAfter string) (*refusal.Verdict, string) {
 	resp := &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {retryAfter}}, Body: io.NopCloser(strings.NewReader(body))}
 	v := rest.Judge(resp)
 	left, _ := io.ReadAll(resp.Body)

@@ -30,19 +30,20 @@ func (p Poller) Poll(parent context.Context, poll *apicall.Description) apicall.
 	}
 	ctx, cancel := context.WithTimeout(parent, limit)
 	defer cancel()
-	resp, answer := roundTrip(ctx, p.Base, newRequest(ctx, poll)) //nolint:bodyclose // It is closed below.
-	if resp == nil {
+	resp, err := p.Base.RoundTrip(newRequest(ctx, poll)) //nolint:bodyclose // It is closed below.
+	if err != nil || resp == nil {
+		answer := unanswered(ctx, p.Base, err)
 		if ctx.Err() != nil && parent.Err() == nil {
 			answer.Err = fmt.Errorf("no answer to a poll in %v", limit)
-			answer.Verdict = refusal.Verdict{Kind: refusal.Broken, Message: answer.Err.Error()}
+			answer.Verdict = &refusal.Verdict{Kind: refusal.Broken, Message: answer.Err.Error()}
 		}
 		return answer
 	}
-	body := Peek(resp)
+	answer, body := AnswerOf(resp), Peek(resp)
 	defer func() { _ = body.Close() }()
 	if answer.OK() {
 		if body.Fill(readahead.MaxDocument); body.Cut() != nil && parent.Err() == nil {
-			answer.Verdict.Kind = refusal.Cut
+			answer.Verdict = &refusal.Verdict{Kind: refusal.Cut}
 		}
 		return answer
 	}

@@ -14,8 +14,15 @@ import (
 )
 
 // Describe works out what a request is. It must have a URL.
-func Describe(req *http.Request) apicall.Description {
-	return apicall.Describe(apicall.Request{Verb: verb(req), URL: req.URL, Host: req.Host, Header: req.Header, GetBody: req.GetBody})
+func Describe(req *http.Request) (d apicall.Description) {
+	DescribeInto(&d, req)
+	return d
+}
+
+// DescribeInto is [Describe] without the copies, for a description that is zero.
+func DescribeInto(d *apicall.Description, req *http.Request) {
+	d.Verb, d.URL, d.Host, d.Header, d.GetBody = verb(req), req.URL, req.Host, req.Header, req.GetBody
+	d.Fill()
 }
 
 // verb returns the HTTP method that Google acts on.
@@ -31,25 +38,25 @@ func verb(req *http.Request) string {
 	return req.Method
 }
 
-// roundTrip sends a request once. A response is not yet judged.
-func roundTrip(ctx context.Context, base http.RoundTripper, req *http.Request) (*http.Response, apicall.Answer) {
-	resp, err := base.RoundTrip(req)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return nil, apicall.Answer{Err: err}
-	case err != nil:
-		return nil, apicall.Answer{Err: err, Verdict: refusal.OfError(err)}
-	case resp == nil:
-		return nil, apicall.Answer{Err: fmt.Errorf("transport: %T returned neither a response nor an error", base)}
-	}
-	return resp, AnswerOf(resp)
-}
-
 // Send sends a request once, and judges what comes back.
 func Send(base http.RoundTripper, req *http.Request) apicall.Answer {
-	resp, answer := roundTrip(req.Context(), base, req) //nolint:bodyclose // It is in the answer.
-	if refusal.MayPass(answer.Status) {
-		answer.Verdict = Judge(resp)
+	resp, err := base.RoundTrip(req) //nolint:bodyclose // It is in the answer.
+	switch {
+	case err != nil || resp == nil:
+		return unanswered(req.Context(), base, err)
+	case refusal.MayPass(resp.StatusCode):
+		return apicall.Answer{Status: resp.StatusCode, Response: (*response)(resp), Verdict: Judge(resp)}
 	}
-	return answer
+	return AnswerOf(resp)
+}
+
+// unanswered judges an attempt that got no response.
+func unanswered(ctx context.Context, base http.RoundTripper, err error) apicall.Answer {
+	switch {
+	case err == nil:
+		return apicall.Answer{Err: fmt.Errorf("transport: %T returned neither a response nor an error", base)}
+	case ctx.Err() != nil:
+		return apicall.Answer{Err: err}
+	}
+	return apicall.Answer{Err: err, Verdict: refusal.OfError(err)}
 }

@@ -15,7 +15,7 @@ import (
 // A response is an [apicall.Response].
 type response http.Response
 
-// AnswerOf returns a response as an answer, with a Final verdict.
+// AnswerOf returns a response as an answer, with no verdict.
 func AnswerOf(resp *http.Response) apicall.Answer {
 	return apicall.Answer{Status: resp.StatusCode, Response: (*response)(resp)}
 }
@@ -65,14 +65,14 @@ func (r *response) StatusText() string { return http.StatusText(r.StatusCode) }
 
 // Judge says whether time can cure a response. It reads ahead in the body only
 // if the status leaves room for doubt, and the response's reader loses nothing.
-func Judge(resp *http.Response) refusal.Verdict {
+func Judge(resp *http.Response) *refusal.Verdict {
 	if !refusal.MayPass(resp.StatusCode) {
-		return refusal.Verdict{}
+		return &refusal.Verdict{}
 	}
 	body := Peek(resp)
 	body.Fill(readahead.MaxError)
 	if body.End() == nil || !body.Detach(readahead.MaxError) {
-		return refusal.Verdict{} // too long for an error of Google's: it passes through whole
+		return &refusal.Verdict{} // too long for an error of Google's: it passes through whole
 	}
 	date, _ := http.ParseTime(resp.Header.Get("Date"))
 	return refusal.Of(refusal.Fault{

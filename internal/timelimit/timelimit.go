@@ -60,9 +60,9 @@ type Limits struct {
 }
 
 // Begin starts the clock.
-func Begin(ctx context.Context, settings *Settings) Limits {
-	deadline, _ := ctx.Deadline()
-	return Limits{settings: settings, start: time.Now(), deadline: deadline}
+func (l *Limits) Begin(ctx context.Context, settings *Settings) {
+	l.settings, l.start = settings, time.Now()
+	l.deadline, _ = ctx.Deadline()
 }
 
 // Start returns when the clock started.
