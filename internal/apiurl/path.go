@@ -28,8 +28,11 @@ func TrimUpload(path string) string {
 func Scope(path string) (project, location string) {
 	const root = "/projects/"
 	i := strings.Index(path, root)
+	if i < 0 {
+		return namespace(path), ""
+	}
 	// Below a Cloud Storage bucket, "projects" is part of an object's name.
-	if i < 0 || i > len("/storage/v1") && strings.Contains(path[:i], "/b/") {
+	if i > len("/storage/v1") && strings.Contains(path[:i], "/b/") {
 		return "", ""
 	}
 	project, rest := Next(path[i+len(root)-1:])
@@ -46,6 +49,22 @@ func Scope(path string) (project, location string) {
 		}
 	}
 	return project, location
+}
+
+// namespace returns the project in a path of Cloud Run v1, which is written in
+// the manner of Kubernetes: /apis/GROUP/VERSION/namespaces/PROJECT.
+func namespace(path string) string {
+	if !strings.HasPrefix(path, "/apis/") {
+		return ""
+	}
+	switch group, rest := Next(path[len("/apis"):]); group {
+	case "serving.knative.dev", "run.googleapis.com", "domains.cloudrun.com":
+		_, rest, _ = strings.Cut(rest, "/namespaces/")
+		if project, _ := Next(rest); project != "-" {
+			return project
+		}
+	}
+	return ""
 }
 
 // trimVerb cuts ":verb" from a project ID, which has a colon of its own when

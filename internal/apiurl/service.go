@@ -5,10 +5,9 @@ package apiurl
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 )
-
-const googleDomain = ".googleapis.com"
 
 // Service names the API that u addresses, such as "compute". When neither the
 // host nor the path tells, as with an emulator, it returns the host and false.
@@ -16,7 +15,7 @@ func Service(u *url.URL) (name string, known bool) {
 	if name, ok := strings.CutSuffix(u.Host, googleDomain); ok && !isShared(name) && isPlain(name) {
 		return name, true
 	}
-	labels, google := strings.CutSuffix(hostname(u), googleDomain)
+	labels, google := cutUniverse(Hostname(u))
 	if google {
 		if name = serviceInHost(labels); !isShared(name) {
 			return name, true
@@ -35,14 +34,7 @@ func Service(u *url.URL) (name string, known bool) {
 	if google && first != "" && !isVersion(first) {
 		return first, true
 	}
-	return u.Host, false
-}
-
-// IsGoogle reports whether u is an HTTPS URL under googleapis.com on the usual port.
-func IsGoogle(u *url.URL) bool {
-	port := u.Port()
-	return u.Scheme == "https" && u.User == nil && (port == "" || port == "443") &&
-		!strings.HasPrefix(u.Host, "[") && strings.HasSuffix(hostname(u), googleDomain)
+	return lower(u.Host), false
 }
 
 // isShared reports whether a host under googleapis.com serves many APIs.
@@ -59,24 +51,34 @@ func isPlain(label string) bool {
 	return true
 }
 
-func hostname(u *url.URL) string {
-	host := u.Host
-	if i := strings.IndexByte(host, ':'); i >= 0 {
-		host = host[:i]
-	}
-	return strings.ToLower(strings.TrimSuffix(host, "."))
-}
-
-// serviceInHost reads SVC, SVC.mtls, SVC.LOC.rep, LOC-SVC and, for Private
-// Service Connect, SVC-ENDPOINT.p.
+// serviceInHost reads SVC, SVC.mtls, SVC.LOC.rep, LOC-SVC, BUCKET.storage and,
+// for Private Service Connect, SVC-ENDPOINT.p and LOC-SVC-ENDPOINT.p.
 func serviceInHost(labels string) string {
+	if strings.HasSuffix(labels, ".storage") {
+		return "storage"
+	}
 	first, rest, _ := strings.Cut(labels, ".")
-	switch rest {
-	case "p":
-		first, _, _ = strings.Cut(first, "-")
+	if rest == "p" {
+		first, _, _ = strings.Cut(trimLocation(first), "-")
 		return first
-	case "storage": // BUCKET.storage
-		return rest
 	}
 	return first[strings.LastIndexByte(first, '-')+1:]
+}
+
+// areas are the words that start a location, apart from short ones such as "us" and "eu".
+var areas = []string{"africa", "asia", "australia", "europe", "global", "northamerica", "southamerica"}
+
+// trimLocation removes a region or a multi-region from the start of LOC-SVC-ENDPOINT.
+func trimLocation(label string) string {
+	area, rest, _ := strings.Cut(label, "-")
+	if !strings.Contains(rest, "-") || len(area) > 2 && !slices.Contains(areas, area) {
+		return label
+	}
+	// A region ends with a digit, and two more words follow it.
+	for i := 1; i < strings.LastIndexByte(rest, '-'); i++ {
+		if rest[i] == '-' && isDigit(rest[i-1]) {
+			return rest[i+1:]
+		}
+	}
+	return rest
 }

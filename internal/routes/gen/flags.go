@@ -39,6 +39,10 @@ var (
 		`storagetransfer\.transferJobs\.run`,
 	)
 
+	// Cloud Run v1 answers with the resource before it has deployed, and the
+	// resource's Ready condition stands in for an operation.
+	knativeStarts = ids(`run\..*\.(services|jobs|workerpools)\.(create|replace\w+)`, `run\..*\.jobs\.run`)
+
 	// These name an operation by a bare ID, or in a collection of another name.
 	bareNames = ids(`(speech|drive|streetviewpublish|auditmanager)\..*`)
 
@@ -48,6 +52,7 @@ var (
 		`pubsublite\..*\.seek`,
 		`retail\..*\.(setInventory|(add|remove)(FulfillmentPlaces|LocalInventories))`,
 		`runtimeconfig\..*waiters\.create`,
+		`run\..*domainmappings\.create`,
 		// These answer with an operation or a job that they did not start.
 		`containeranalysis\..*operations\.(create|patch)`,
 		`bigquery\.jobs\.cancel`,
@@ -62,7 +67,7 @@ var (
 
 // flagsOf returns the letters that package routes turns into a Route.
 func flagsOf(doc *discovery.Document, m discovery.Method) string {
-	operation := doc.Schemas[m.Response.Name].IsOperation()
+	operation := doc.Schemas[m.Response.Name].IsOperation() || doc.Version == "v1" && knativeStarts.MatchString(m.ID)
 	var flags string
 	switch {
 	case longPolls.MatchString(m.ID):
