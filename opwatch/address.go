@@ -9,7 +9,8 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
-// An address is where an operation is found, on the host that started it.
+// An address is where an operation is found, on the host that started it. Its
+// paths are in the form of [apiurl.PathOf].
 type address struct {
 	prefix string // the path up to the API's version, which Target follows
 	path   string // empty if the operation has no usable name
@@ -27,7 +28,7 @@ func at(prefix, path string) address {
 // callPrefix returns the call's path up to its version. An endpoint may have
 // no version in it, and then the prefix ends where the root collection starts.
 func callPrefix(call *url.URL, root string) string {
-	path := apiurl.TrimUpload(call.Path)
+	path := apiurl.TrimUpload(apiurl.PathOf(call))
 	if before, version, _ := apiurl.SplitVersion(path); version != "" {
 		return before + "/" + version
 	}
@@ -52,14 +53,15 @@ func below(link string) string {
 	return strings.TrimPrefix(link, "/")
 }
 
-// fits reports whether a path has the shape of one of the patterns, in which "*" is any segment.
+// fits reports whether a path has the shape of one of the patterns, in which "*"
+// is any segment that no server can decode into several.
 func fits(path string, patterns ...string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		rest := path
 		for pattern != "" && rest != "" {
 			var want, got string
 			want, pattern = apiurl.Next(pattern)
-			if got, rest = apiurl.Next(rest); want != "*" && want != got {
+			if got, rest = apiurl.Next(rest); want != got && (want != "*" || strings.Contains(got, "%")) {
 				return false
 			}
 		}
@@ -70,7 +72,7 @@ func fits(path string, patterns ...string) bool {
 // operationIn returns SCOPE/operations/NAME for the first scope that fits, or "".
 func operationIn(name string, scopes []string, patterns ...string) string {
 	for _, scope := range scopes {
-		if fits(scope, patterns...) && apiurl.IsSafe(scope) && !strings.Contains(name, "/") {
+		if fits(scope, patterns...) && apiurl.IsSafe(scope) && !strings.ContainsAny(name, "/%") {
 			return scope + "/operations/" + name
 		}
 	}

@@ -43,8 +43,11 @@ var vertexPrediction = &dialect{
 }
 
 // longrunningOf returns the dialect of a google.longrunning operation that the call started.
+// The Gemini API has predictLongRunning too, on "models/*", and is polled like any other.
 func longrunningOf(doc jsonscan.Object, call *apicall.Description) *dialect {
-	if strings.HasSuffix(call.URL.Path, ":predictLongRunning") && strings.Contains(doc.Text("name"), "/operations/") {
+	model, _, named := strings.Cut(doc.Text("name"), "/operations/")
+	predicts := strings.HasSuffix(strings.TrimRight(call.URL.Path, "/"), ":predictLongRunning")
+	if predicts && named && call.Service != "generativelanguage" && !fits(model, "models/*") {
 		return vertexPrediction
 	}
 	return longrunning
@@ -82,7 +85,7 @@ func isMaskedName(doc jsonscan.Object, call *apicall.Description) bool {
 
 func namesOperation(name string) bool {
 	return strings.HasPrefix(name, "operations/") || strings.HasPrefix(name, "transferOperations/") ||
-		strings.Contains(name, "/operations/")
+		strings.Contains(name, "/operations/") || strings.Contains(name, "/warehouseOperations/")
 }
 
 func readLongrunning(doc jsonscan.Object, op *Operation) bool {
@@ -113,24 +116,30 @@ var polledAtV1 = map[string][]string{
 	"metastore":            {"v2", "v2alpha", "v2beta"},
 	"remotebuildexecution": {"v2"},
 	"videointelligence":    {"v1beta2", "v1p1beta1", "v1p2beta1", "v1p3beta1"},
-	"vision":               {"v1p1beta1", "v1p2beta1"},
+	"vision":               {"v1p1beta1", "v1p2beta1", "v1p3beta1", "v1p4beta1"},
 }
 
-// polledUnder lists the services whose getter puts a segment before the name.
-var polledUnder = map[string]string{
-	"drive":             "operations/",
-	"pubsublite":        "admin/",
-	"speech":            "operations/",
-	"streetviewpublish": "photoSequence/",
+// An apiVersion is one version of a service's API.
+type apiVersion struct{ service, version string }
+
+// polledUnder lists the versions whose getter puts a segment before the name.
+var polledUnder = map[apiVersion]string{
+	{"drive", "v3"}:             "operations/",
+	{"pubsublite", "v1"}:        "admin/",
+	{"speech", "v1"}:            "operations/",
+	{"speech", "v1beta1"}:       "operations/",
+	{"speech", "v1p1beta1"}:     "operations/",
+	{"streetviewpublish", "v1"}: "photoSequence/",
 }
 
 func locateLongrunning(_ jsonscan.Object, op *Operation, call *url.URL) address {
 	root, _ := apiurl.Next(op.Name)
 	prefix := callPrefix(call, root)
-	if version := lastSegment(prefix); slices.Contains(polledAtV1[op.Service], version) {
+	version := lastSegment(prefix)
+	if slices.Contains(polledAtV1[op.Service], version) {
 		prefix = strings.TrimSuffix(prefix, version) + "v1"
 	}
-	under := polledUnder[op.Service]
+	under := polledUnder[apiVersion{op.Service, version}]
 	if under == "" && !strings.Contains(op.Name, "/") {
 		under = "operations/"
 	}

@@ -56,13 +56,14 @@ func (o *origin) describe(q query) *apicall.Description {
 	poll := &apicall.Description{
 		Request: apicall.Request{
 			Verb:   q.method,
-			URL:    &url.URL{Scheme: from.Scheme, User: from.User, Host: from.Host, Path: q.path, RawQuery: apiurl.Join(params, q.params)},
+			URL:    &url.URL{Scheme: from.Scheme, User: from.User, Host: from.Host, RawQuery: apiurl.Join(params, q.params)},
 			Host:   o.call.Host,
 			Header: o.headers(pollHeaders),
 		},
 		Service: o.call.Service,
 		Route:   routes.Route{Read: true, LongPoll: q.long, Pass: true},
 	}
+	apiurl.SetPath(poll.URL, q.path)
 	// A link may give the project by its number, and the quota is still the call's.
 	poll.Project, poll.Location = apiurl.Scope(q.path)
 	poll.Project = cmp.Or(o.call.Project, poll.Project)

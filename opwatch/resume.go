@@ -41,7 +41,8 @@ func (op Operation) Token() string {
 		return ""
 	}
 	call := op.origin.call.URL
-	u := url.URL{Scheme: call.Scheme, Host: call.Host, Path: op.address.path, RawQuery: only(call.RawQuery, routingParams...)}
+	u := url.URL{Scheme: call.Scheme, Host: call.Host, RawQuery: only(call.RawQuery, routingParams...)}
+	apiurl.SetPath(&u, op.address.path)
 	t := token{
 		URL: u.String(), Prefix: op.address.prefix, Header: op.origin.headers(routingHeaders),
 		Params: apiurl.Filter(op.address.params, func(name string) bool { return !slices.Contains(identityParams, name) }),
@@ -113,7 +114,7 @@ func (w *Watcher) decodeToken(text string) (Operation, error) {
 
 var (
 	laterToken      = regexp.MustCompile(`^gcpsettle\d+\.`)
-	operationPath   = regexp.MustCompile(`/(operations|transferOperations|operationIds|changes|jobs)/[^/]`)
+	operationPath   = regexp.MustCompile(`/(operations|transferOperations|warehouseOperations|operationIds|changes|jobs)/[^/]`)
 	errDamagedToken = errors.New("the resume token is damaged; check that all of it was copied")
 )
 
@@ -142,12 +143,16 @@ func parseLink(link string) (Operation, error) {
 // operationAt returns an operation of which only the URL is known.
 func operationAt(link string) (Operation, error) {
 	u, err := url.Parse(link)
-	if err != nil || u.Host == "" || u.User != nil || !strings.HasPrefix(u.Path, "/") || !apiurl.IsSafe(u.Path[1:]) {
+	if err != nil || u.Host == "" || u.User != nil {
+		return Operation{}, errNoOperation
+	}
+	path := apiurl.PathOf(u)
+	if !strings.HasPrefix(path, "/") || !apiurl.IsSafe(path[1:]) {
 		return Operation{}, errNoOperation
 	}
 	op := Operation{
-		Name:    lastSegment(u.Path),
-		address: address{callPrefix(u, "projects"), u.Path, only(u.RawQuery, "location", "parentId")},
+		Name:    lastSegment(path),
+		address: address{callPrefix(u, "projects"), path, only(u.RawQuery, "location", "parentId")},
 	}
 	u.RawQuery = only(u.RawQuery, routingParams...)
 	op.origin = &origin{call: apicall.Describe(apicall.Request{Verb: http.MethodGet, URL: u})}
@@ -164,7 +169,7 @@ func (w *Watcher) aim(op *Operation) error {
 			return fmt.Errorf("%q is not a Google API host, and gets no credentials unless it is named as the endpoint", u.Scheme+"://"+u.Host)
 		}
 		// Cloud Storage also serves objects, in which anyone can write a finished operation.
-		if op.Service == "storage" && !fits(op.address.path, "storage/*/b/*/operations/*") || strings.Contains(strings.ToLower(u.Host), ".storage.") {
+		if op.Service == "storage" && !fits(op.address.path, "storage/*/b/*/operations/*") || strings.Contains(apiurl.Hostname(u), ".storage.") {
 			return errNoOperation
 		}
 		return nil
@@ -174,10 +179,10 @@ func (w *Watcher) aim(op *Operation) error {
 		return errors.New("the endpoint is not an http or https URL")
 	}
 	u.Scheme, u.Host = endpoint.Scheme, endpoint.Host
-	if root := strings.TrimSuffix(endpoint.Path, "/"); !strings.HasPrefix(op.address.path, root+"/") {
+	if root := strings.TrimSuffix(apiurl.PathOf(endpoint), "/"); !strings.HasPrefix(op.address.path, root+"/") {
 		op.address.prefix, op.address.path = root+op.address.prefix, root+op.address.path
 	}
-	u.Path = op.address.path
+	apiurl.SetPath(u, op.address.path)
 	op.origin.call = apicall.Describe(op.origin.call.Request)
 	return nil
 }

@@ -146,22 +146,3 @@ func Shape(path string) string {
 	}
 	return strings.Join(shape, "/")
 }
-
-// IsSafe reports whether a relative path that came from a body or a token stays
-// below the prefix that it is joined to, however a server decodes it.
-func IsSafe(path string) bool {
-	if len(path) > 2048 {
-		return false
-	}
-	for i := range len(path) {
-		if c := path[i]; c <= ' ' || c > '~' || c == '?' || c == '#' || c == '%' || c == '\\' || c == ';' {
-			return false
-		}
-	}
-	for segment := range strings.SplitSeq(path, "/") {
-		if segment == "" || segment == "." || segment == ".." {
-			return false
-		}
-	}
-	return true
-}

@@ -28,6 +28,9 @@ type Ledger struct {
 // An id is what a poll's URL says of an operation.
 type id struct{ service, lastSegment string }
 
+// idOf gives the same id whether or not the name's slashes are escaped.
+func idOf(service, name string) id { return id{service, path.Base(apiurl.DecodeSlashes(name))} }
+
 type entry struct {
 	result report.Noted
 	// op is nil once the outcome is known, which lets go of the call's credentials.
@@ -72,7 +75,7 @@ func (l *Ledger) Lost(call *apicall.Description, why string) {
 
 // entryOf adds an entry, unless a repeated requestId has brought the same operation again.
 func (l *Ledger) entryOf(op opwatch.Operation) *entry {
-	key := id{op.Service, path.Base(op.Name)}
+	key := idOf(op.Service, op.Name)
 	for _, e := range l.byID[key] {
 		// A closed entry is never reused: some APIs give one fixed name to every
 		// operation that ends at once.
@@ -112,7 +115,7 @@ func (l *Ledger) saw(poll *apicall.Description, document []byte) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, e := range l.byID[id{poll.Service, path.Base(end.Name)}] {
+	for _, e := range l.byID[idOf(poll.Service, end.Name)] {
 		if e.op != nil && e.op.Name == end.Name {
 			op := *e.op
 			op.Done, op.Errors, op.Warnings = true, end.Errors, end.Warnings

@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"net/http"
-	"path"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
@@ -31,11 +30,11 @@ func (l *Ledger) Watch(client context.Context, req *apicall.Description, resp *h
 // pollReader returns what reads the answer to a request, or nil if the request
 // asks after no open operation.
 func (l *Ledger) pollReader(req *apicall.Description) func(body []byte) {
-	service := req.Service
-	last, verb, _ := strings.Cut(path.Base(strings.TrimSuffix(req.URL.Path, "/wait")), ":")
+	asked := idOf(req.Service, strings.TrimSuffix(strings.TrimRight(req.URL.Path, "/"), "/wait"))
+	last, verb, _ := strings.Cut(asked.lastSegment, ":")
 	saw := func(document []byte) { l.saw(req, document) }
 	switch {
-	case l.awaits(id{service, last}), l.awaits(id{service, last + ":" + verb}), verb == "fetchPredictOperation":
+	case l.awaits(id{req.Service, last}), l.awaits(asked), verb == "fetchPredictOperation":
 		return saw
 	case (last == "operations" || last == "transferOperations") && l.Open() > 0:
 		return func(page []byte) { eachListed(page, saw) }
