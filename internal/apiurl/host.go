@@ -12,9 +12,8 @@ const googleDomain = ".googleapis.com"
 // those under .goog. Only Google can register a name there, so any one may be a universe.
 var universes = []string{googleDomain, ".s3nsapis.fr"}
 
-// notUniverses are the names under .goog whose hosts are the users' own: Cloud
-// Endpoints, Kubernetes clusters, databases and other people's pages.
-var notUniverses = []string{"cloud", "gke", "sql", "sql-psa", "sql-psc", "alloydb", "alloydb-psc", "translate", "usercontent"}
+// notUniverses are the names under .goog whose hosts look like an API's, but serve other people's content.
+var notUniverses = []string{"cloud", "translate", "usercontent"}
 
 // OnGoogleHost reports whether u's host is one of Google's API hosts, in any
 // universe. That is no reason to send it credentials: see [IsGoogle].
@@ -32,12 +31,17 @@ func IsGoogle(u *url.URL) bool {
 
 // Hostname returns u's host in the form in which hosts are compared: in lower
 // case, with no port and no final dot.
-func Hostname(u *url.URL) string { return lower(strings.TrimSuffix(u.Hostname(), ".")) }
+func Hostname(u *url.URL) string {
+	host := u.Host
+	if strings.IndexByte(host, ':') >= 0 { // much quicker than u.Hostname where there is no port
+		host = u.Hostname()
+	}
+	return lower(strings.TrimSuffix(host, "."))
+}
 
 // lower changes only ASCII letters. Unicode's rules would turn "İ" into "i",
 // and so somebody else's domain into Google's.
 func lower(host string) string {
-	isUpper := func(c byte) bool { return 'A' <= c && c <= 'Z' }
 	for i := range len(host) {
 		if !isUpper(host[i]) {
 			continue
@@ -53,6 +57,8 @@ func lower(host string) string {
 	return host
 }
 
+func isUpper(c byte) bool { return c-'A' < 26 }
+
 // cutUniverse returns the labels that precede a universe's domain.
 func cutUniverse(hostname string) (labels string, ok bool) {
 	for _, domain := range universes {
@@ -61,8 +67,25 @@ func cutUniverse(hostname string) (labels string, ok bool) {
 		}
 	}
 	rest, ok := strings.CutSuffix(hostname, ".goog")
-	if i := strings.LastIndexByte(rest, '.'); ok && i > 0 && !slices.Contains(notUniverses, rest[i+1:]) {
-		return rest[:i], true
+	i := strings.LastIndexByte(rest, '.')
+	if !ok || i <= 0 || slices.Contains(notUniverses, rest[i+1:]) || !namesService(rest[:i]) {
+		return "", false
 	}
-	return "", false
+	return rest[:i], true
+}
+
+// namesService reports whether labels have one of the forms that serviceInHost
+// reads. A user's clusters, databases and models have longer names under .goog.
+func namesService(labels string) bool {
+	i := strings.LastIndexByte(labels, '.')
+	return i < 0 || slices.Contains([]string{"mtls", "rep", "p", "storage"}, labels[i+1:])
+}
+
+// IsLocal reports whether a name from [Hostname] is this machine's.
+func IsLocal(hostname string) bool {
+	switch hostname {
+	case "localhost", "::1", "::", "0.0.0.0", "host.docker.internal":
+		return true
+	}
+	return strings.HasSuffix(hostname, ".localhost") || strings.HasPrefix(hostname, "127.") && isDigit(hostname[len(hostname)-1])
 }

@@ -7,7 +7,6 @@ package routes
 import (
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -35,16 +34,18 @@ type Route struct {
 func Of(service, method string, u *url.URL) Route {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions:
-		path := u.Path
-		return Route{Read: !strings.HasSuffix(path, restore), LongPoll: strings.HasSuffix(path, wait), Pass: true}
+		path := trimSlashes(u.Path)
+		reads := strings.HasSuffix(u.Host, ".googleapis.com") || servesAPI(service, u)
+		// Colaboratory's long poll is a GET.
+		return Route{Read: reads && !writesByGET(service, path), LongPoll: strings.HasSuffix(path, ":wait"), Pass: true}
 	}
-	if servesUserData(u.Hostname()) {
-		return Route{Pass: true}
+	if host := apiurl.Hostname(u); isUnder(host, userCodeDomains) || isUnder(host, userDataDomains) {
+		return Route{Pass: true} // the user writes these answers, in any shape
 	}
 	if service == "" {
 		service = anyService
 	}
-	path := apiurl.TrimUpload(u.EscapedPath())
+	path := apiurl.TrimUpload(trimSlashes(u.EscapedPath()))
 	if route, ok := Find(service, method, path); ok {
 		return route
 	}
@@ -54,11 +55,12 @@ func Of(service, method string, u *url.URL) Route {
 	return guess(method, path)
 }
 
-// userDataHosts are Google's domains whose answers the user writes, in any shape.
-var userDataHosts = []string{".firebaseio.com", ".firebasedatabase.app", ".run.app", ".cloudfunctions.net", ".appspot.com"}
-
-func servesUserData(host string) bool {
-	return slices.ContainsFunc(userDataHosts, func(domain string) bool { return strings.HasSuffix(host, domain) })
+// trimSlashes removes the slashes that end a path, which name no other method.
+func trimSlashes(path string) string {
+	for path != "" && path[len(path)-1] == '/' {
+		path = path[:len(path)-1]
+	}
+	return path
 }
 
 // findNear looks up a path that an endpoint or an ID has bent out of its published form.
@@ -83,12 +85,6 @@ func findNear(service, method, path string) (Route, bool) {
 	}
 	return Route{}, false
 }
-
-// The GETs that are not plain reads.
-const (
-	restore = ":restore" // Vertex AI restores a dataset version by GET
-	wait    = ":wait"    // Colaboratory's long poll
-)
 
 // Find looks a route up in the table. The path is escaped.
 func Find(service, method, path string) (Route, bool) {

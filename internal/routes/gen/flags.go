@@ -52,7 +52,12 @@ var (
 		`pubsublite\..*\.seek`,
 		`retail\..*\.(setInventory|(add|remove)(FulfillmentPlaces|LocalInventories))`,
 		`runtimeconfig\..*waiters\.create`,
+		// These wait for DNS records, which their caller learns from the answer.
 		`run\..*domainmappings\.create`,
+		`firebasehosting\..*customDomains\.(create|patch|undelete)`,
+		`firebaseapphosting\..*domains\.(create|patch)`,
+		// These can wait for a second administrator's approval, and have no getter.
+		`cloudidentity\.inbound(Oidc|Saml)SsoProfiles\.(create|patch|idpCredentials\.add)`,
 		// These answer with an operation or a job that they did not start.
 		`containeranalysis\..*operations\.(create|patch)`,
 		`bigquery\.jobs\.cancel`,
@@ -60,9 +65,11 @@ var (
 		`script\.scripts\.run`,
 	)
 
-	deduplicates = regexp.MustCompile(`(?i)ignore|idempoten|duplicat|prevents multiple`)
+	deduplicates = regexp.MustCompile(`(?i)ignore|idempoten|duplicat`)
 	// With these, a repeat is an error instead of a replay, or the field does nothing.
 	doesNotReplay = regexp.MustCompile(`409|ALREADY_EXISTS|no effect`)
+	// With these, the field needs another beside it, or holds only while the first run lasts.
+	isNotEnough = regexp.MustCompile(`(?i)\bif both\b|\bconcurrent\b`)
 )
 
 // flagsOf returns the letters that package routes turns into a Route.
@@ -95,5 +102,6 @@ func flagsOf(doc *discovery.Document, m discovery.Method) string {
 }
 
 func isKey(f discovery.Field) bool {
-	return deduplicates.MatchString(f.Description) && !doesNotReplay.MatchString(f.Description)
+	return deduplicates.MatchString(f.Description) && !doesNotReplay.MatchString(f.Description) &&
+		!isNotEnough.MatchString(f.Description)
 }

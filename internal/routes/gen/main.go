@@ -27,12 +27,19 @@ type route struct{ service, method, prefix, path string }
 // An entry is what the table says of a route.
 type entry struct{ flags, name string }
 
+// unpublished are the routes that no discovery document has and that the
+// conventions get wrong. They come from the APIs' protos.
+var unpublished = map[route]entry{
+	// This is unfinished until the caller has sent its user to give consent.
+	{"iamconnectorcredentials", http.MethodPost, "/v1alpha", "~/connectors/*/credentials:retrieve"}: {flags: "p"},
+}
+
 func main() {
 	docs, err := discovery.Load()
 	if err != nil {
 		log.Fatal(err)
 	}
-	entries := map[route]entry{}
+	entries := maps.Clone(unpublished)
 	for _, doc := range docs {
 		for _, m := range doc.All() {
 			if m.HTTPMethod == http.MethodGet {

@@ -21,6 +21,7 @@ var (
 	// operation and are passed through by design.
 	notWaited = regexp.MustCompile(`[oO]perations\.(wait\w*|create|patch)$|\.fetchPredictOperation$|` +
 		`^storage\.buckets\.relocate$|^pubsublite.*\.seek$|^retail.*(Inventory|Inventories|FulfillmentPlaces)$|waiters\.create$|` +
+		`^firebase(app)?hosting.*[dD]omains\.(create|patch|undelete)$|^cloudidentity.*SsoProfiles\.(create|patch|idpCredentials\.add)$|` +
 		`^cloudbuild.*(builds\.\w+|triggers\.run)$|^run.*jobs\.run$|transferJobs\.run$|` +
 		`^dataproc.*(batches\.create|submitAsOperation|instantiate\w*)$`)
 	isGetter = regexp.MustCompile(`(?i)(operations|operationIds|photoSequence)\.get$`)

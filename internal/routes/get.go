@@ -1,0 +1,80 @@
+package routes
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+)
+
+// This file says which GETs are safe to repeat. It runs on every read, so it
+// neither allocates nor loads the table.
+
+// writingGETs are the methods that change something by GET, by how their paths
+// end. A test in gen finds them in the discovery documents, and fails if one is missing.
+var writingGETs = [...]struct{ service, ending string }{
+	{"aiplatform", ":restore"},
+	{"beyondcorp", ":cancel"},
+	{"beyondcorp", ":restart"},
+	{"cloudbilling", ":move"},
+	{"datalabeling", ":cancel"},
+	{"developerconnect", ":finishOAuthFlow"},
+	{"discoveryengine", ":collect"},
+	{"firebaseappdistribution", ":cancel"},
+	{"healthcare", "/$export"},
+	{"integrations", "/callback:generateToken"},
+	{"merchantapi", ":accept"}, // only in its protos
+	{"recommendationengine", ":collect"},
+	{"retail", ":collect"}, // only in its protos
+}
+
+// writerLengths has, for each first letter, a bit for the length of each service
+// above. It rules out most reads in a nanosecond, where the loop takes thirty.
+var writerLengths = func() (bits [256]uint32) {
+	for _, m := range writingGETs {
+		bits[m.service[0]] |= 1 << len(m.service)
+	}
+	return bits
+}()
+
+func writesByGET(service, path string) bool {
+	if service != "" && writerLengths[service[0]]&(1<<len(service)) == 0 {
+		return false
+	}
+	for i := range writingGETs {
+		if m := &writingGETs[i]; (service == "" || service == m.service) && strings.HasSuffix(path, m.ending) {
+			return true
+		}
+	}
+	return false
+}
+
+// servesAPI reports whether the server is one of Google's APIs, or stands in for
+// one. Anybody else's GET may send a message or charge a card.
+func servesAPI(service string, u *url.URL) bool {
+	switch host := apiurl.Hostname(u); {
+	case apiurl.IsLocal(host), apiurl.OnGoogleHost(u), isUnder(host, userDataDomains), isUnder(host, downloadDomains):
+		return true
+	case isUnder(host, userCodeDomains), isUnder(host, userAPIDomains):
+		return false
+	}
+	return isAPIPath(service, u.Path)
+}
+
+// rootCollections start the names of most of Google's resources.
+var rootCollections = []string{"projects", "organizations", "folders", "billingAccounts", "operations"}
+
+// isAPIPath reports whether a path looks like one of Google's, as on a gateway or an emulator.
+func isAPIPath(service, path string) bool {
+	_, version, after := apiurl.SplitVersion(path)
+	project, location := apiurl.Scope(path)
+	if version == "" {
+		// option.WithEndpoint replaces Compute's whole prefix.
+		return project != "" && (location != "" || strings.Contains(path, "/global/") || strings.Contains(path, "/aggregated/"))
+	}
+	root, _ := apiurl.Next(after)
+	root, _, _ = strings.Cut(root, ":")
+	prerelease := version[0] == 'v' && (strings.Contains(version, "alpha") || strings.Contains(version, "beta"))
+	return service != "" || project != "" || prerelease || slices.Contains(rootCollections, root)
+}
