@@ -37,21 +37,31 @@ var gke = &dialect{
 
 // The cloud.google.com/go clients ask for enums as numbers.
 var (
-	gkeStatuses = map[string]string{"1": "PENDING", "2": "RUNNING", "3": "DONE", "4": "ABORTING"}
+	gkeStatuses = map[string]string{"0": "STATUS_UNSPECIFIED", "1": "PENDING", "2": "RUNNING", "3": "DONE", "4": "ABORTING"}
 	gkeTypes    = map[string]string{
-		"1": "CREATE_CLUSTER", "2": "DELETE_CLUSTER", "3": "UPGRADE_MASTER", "4": "UPGRADE_NODES",
+		"0": "TYPE_UNSPECIFIED", "1": "CREATE_CLUSTER", "2": "DELETE_CLUSTER", "3": "UPGRADE_MASTER", "4": "UPGRADE_NODES",
 		"5": "REPAIR_CLUSTER", "6": "UPDATE_CLUSTER", "7": "CREATE_NODE_POOL", "8": "DELETE_NODE_POOL",
 		"9": "SET_NODE_POOL_MANAGEMENT", "10": "AUTO_REPAIR_NODES", "11": "AUTO_UPGRADE_NODES", "12": "SET_LABELS",
 		"13": "SET_MASTER_AUTH", "14": "SET_NODE_POOL_SIZE", "15": "SET_NETWORK_POLICY",
 		"16": "SET_MAINTENANCE_POLICY", "18": "RESIZE_CLUSTER", "19": "FLEET_FEATURE_UPGRADE",
 	}
+	conditionCodes = map[string]string{
+		"0": "UNKNOWN", "1": "GCE_STOCKOUT", "2": "GKE_SERVICE_ACCOUNT_DELETED", "3": "GCE_QUOTA_EXCEEDED",
+		"4": "SET_BY_OPERATOR", "7": "CLOUD_KMS_KEY_ERROR", "9": "CA_EXPIRING",
+		"10": "NODE_SERVICE_ACCOUNT_MISSING_PERMISSIONS", "11": "CLOUD_KMS_KEY_DESTROYED",
+	}
 	clusterStates = map[string]string{
-		"1": "PROVISIONING", "2": "RUNNING", "3": "RECONCILING", "4": "STOPPING", "5": "ERROR", "6": "DEGRADED",
+		"0": "STATUS_UNSPECIFIED", "1": "PROVISIONING", "2": "RUNNING", "3": "RECONCILING",
+		"4": "STOPPING", "5": "ERROR", "6": "DEGRADED",
 	}
 	poolStates = map[string]string{
-		"1": "PROVISIONING", "2": "RUNNING", "3": "RUNNING_WITH_ERROR", "4": "RECONCILING", "5": "STOPPING", "6": "ERROR",
+		"0": "STATUS_UNSPECIFIED", "1": "PROVISIONING", "2": "RUNNING", "3": "RUNNING_WITH_ERROR",
+		"4": "RECONCILING", "5": "STOPPING", "6": "ERROR",
 	}
 )
+
+// adviceCodes are the conditions of a cluster that works.
+var adviceCodes = []string{"CA_EXPIRING", "NODE_SERVICE_ACCOUNT_MISSING_PERMISSIONS"}
 
 func readGKE(doc jsonscan.Object, op *Operation) bool {
 	op.Name, op.Type, op.Target = doc.Text("name"), enum(doc.Text("operationType"), gkeTypes), below(doc.Text("targetLink"))
@@ -85,12 +95,11 @@ const maxMerged = 16
 func readCondition(raw []byte, op *Operation, seen map[Problem]bool) {
 	condition, _ := jsonscan.Scan(raw)
 	message, canonical := condition.Text("message"), enum(condition.Text("canonicalCode"), grpcNames)
-	code := condition.Text("code")
+	code := enum(condition.Text("code"), conditionCodes)
 	if code == "" || code == "UNKNOWN" || strings.Trim(code, "0123456789") == "" {
 		code = canonical
 	}
-	// These two codes are advice about a cluster that works.
-	if canonical == "OK" || code == "CA_EXPIRING" || code == "NODE_SERVICE_ACCOUNT_MISSING_PERMISSIONS" {
+	if canonical == "OK" || slices.Contains(adviceCodes, code) {
 		op.warn(strings.TrimPrefix(code, "OK"), message)
 		return
 	}
