@@ -80,6 +80,38 @@ func Elements(data []byte) iter.Seq[[]byte] {
 	}
 }
 
+// Members yields the keys and raw values of an object, as far as data is one. It
+// allocates nothing, and so leaves any escapes in a key as they are.
+func Members(data []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		s := scanner{data: data}
+		for before := byte('{'); s.expect(before) == Complete && s.expect('"') == Complete; before = ',' {
+			start := s.at
+			if !s.skipString() {
+				return
+			}
+			key := data[start : s.at-1]
+			if s.expect(':') != Complete {
+				return
+			}
+			if value, state := s.value(); state != Complete || !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// Find returns the value of the first member that [Members] yields with the key,
+// or nil if it is missing or null. It suits a look into each of very many objects.
+func Find(data []byte, key string) []byte {
+	for k, value := range Members(data) {
+		if string(k) == key && string(value) != "null" {
+			return value
+		}
+	}
+	return nil
+}
+
 // Ends reports whether data holds the end of the value that it starts with. It
 // is several times quicker than Scan.
 func Ends(data []byte) bool {
