@@ -2,11 +2,9 @@ package opwatch
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -35,6 +33,7 @@ var deploymentManager = &dialect{
 	locate:  locateCompute,
 }
 
+// Compute's clients ask for no numbers, and its protos give every code but this one as text.
 var computeStatuses = map[string]string{"35394935": "PENDING", "121282975": "RUNNING", "2104194": "DONE"}
 
 var computeScopes = []string{
@@ -83,37 +82,6 @@ func readErrorList(doc jsonscan.Object, op *Operation) {
 		op.fail("", string(raw))
 	}
 }
-
-// readPartialResults warns of the failures that Compute reports outside "error".
-func readPartialResults(doc jsonscan.Object, op *Operation) {
-	for _, zone := range byZone(doc.Object("instancesBulkInsertOperationMetadata").Object("perLocationStatus"), "failedToCreateVmCount") {
-		if failed := zone.status.Text("failedToCreateVmCount"); failed != "0" {
-			op.warn(partialResult, fmt.Sprintf("%s: %s VMs were created and %s were not", zone.name, cmp.Or(zone.status.Text("createdVmCount"), "0"), failed))
-		}
-	}
-	for _, zone := range byZone(doc.Object("setCommonInstanceMetadataOperationMetadata").Object("perLocationOperations"), "error") {
-		op.warn(partialResult, zone.name+": "+zone.status.Object("error").Text("message"))
-	}
-}
-
-type zoneStatus struct {
-	name   string
-	status jsonscan.Object
-}
-
-// byZone returns the entries of a map by zone that have the key, in order of name.
-func byZone(statuses jsonscan.Object, key string) (zones []zoneStatus) {
-	for m := range statuses.All() {
-		if status, _ := jsonscan.Scan(m.Value); status.Raw(key) != nil && len(zones) <= maxProblems {
-			zones = append(zones, zoneStatus{string(m.Key), status})
-		}
-	}
-	slices.SortFunc(zones, func(a, b zoneStatus) int { return strings.Compare(a.name, b.name) })
-	return zones
-}
-
-// partialResult is the code of a warning that part of the work was not done.
-const partialResult = "PARTIAL_RESULT"
 
 // locateCompute trusts the selfLink's scope first, since the call's path may
 // have none, as with setCommonInstanceMetadata.

@@ -1,5 +1,5 @@
 // Package discovery reads the discovery documents in the google.golang.org/api
-// module, for the route table's generator and the tests that check it.
+// module, for the generators of tables and the tests that check them.
 package discovery
 
 import (
@@ -47,7 +47,8 @@ type Ref struct {
 
 // A Schema is the shape of a body.
 type Schema struct {
-	Properties map[string]Field
+	Description string
+	Properties  map[string]Field
 }
 
 // A Field is a parameter or a property.
@@ -56,6 +57,15 @@ type Field struct {
 	Location    string
 	Pattern     string
 	Default     string
+
+	Type   string
+	Format string
+	Enum   []string
+	// Schema names the schema of a property that is not described in place.
+	Schema string `json:"$ref"`
+	// Items describes the elements of a list, and Values those of a map.
+	Items  *Field
+	Values *Field `json:"additionalProperties"`
 }
 
 // Has reports whether the schema has all the properties.
