@@ -71,6 +71,7 @@ func readErrorList(doc jsonscan.Object, op *Operation) {
 	failure, state := jsonscan.Scan(raw)
 	op.Errors = problems(failure.Raw("errors"))
 	if len(op.Errors) > 0 {
+		op.details = computeDetails(failure.Raw("errors"))
 		return
 	}
 	for m := range failure.All() {

@@ -51,6 +51,8 @@ type Operation struct {
 	address    address
 	sent       *redact.Request // the one that Body answers, with any credentials that were added below
 	httpStatus int             // what the operation says its failure amounts to
+	details    []detail        // of its failure
+	form       errorForm       // that of the response which it was recovered from, if any
 	resumed    bool            // it comes from a token or a link, and no poll has answered yet
 	lost       error           // why it cannot be followed
 }
@@ -90,12 +92,19 @@ func (op *Operation) redact(text string) string {
 // clean makes the server's texts fit for a log line.
 func (op *Operation) clean() {
 	op.Name, op.Type, op.Target, op.Status = shorten(op.Name), shorten(op.Type), shorten(op.Target), shorten(op.Status)
-	if op.Detail != "" {
-		op.Detail = tidy(op.redact(shorten(op.Detail)))
-	}
+	op.Detail = op.cleaned(op.Detail)
 	for _, problems := range [][]Problem{op.Errors, op.Warnings} {
 		for i, p := range problems {
-			problems[i] = Problem{tidy(op.redact(shorten(p.Code))), tidy(op.redact(shorten(p.Message)))}
+			problems[i] = Problem{op.cleaned(p.Code), op.cleaned(p.Message)}
 		}
 	}
+	op.details = cleanDetails(op.details, op.cleaned)
+}
+
+// cleaned returns a server's text on one short line, with no stack trace or credential.
+func (op *Operation) cleaned(text string) string {
+	if text == "" {
+		return ""
+	}
+	return tidy(op.redact(shorten(text)))
 }

@@ -2,6 +2,8 @@ package opwatch
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +22,10 @@ type errorResponse struct {
 		Code    int         `json:"code"`
 		Message string      `json:"message"`
 		Status  string      `json:"status,omitempty"`
-		Errors  []errorItem `json:"errors"`
+		Details []detail    `json:"details,omitempty"`
+		Errors  []errorItem `json:"errors,omitempty"`
 		// Operation is not among the details, which clients print in full.
-		Operation []byte `json:"gcpsettleOperation"`
+		Operation []byte `json:"gcpsettleOperation,omitempty"`
 	} `json:"error"`
 }
 
@@ -58,6 +61,11 @@ var statusNames = map[int]string{
 // The status is the operation's own 400, 403 or 412, its 404 if the call was a
 // DELETE, or its 409 if the target already exists. Anything else becomes 424,
 // because callers resend on 429 and 5xx, and read 404 and 409 as "nothing to do".
+//
+// The response has the failure's standard details, shortened and without
+// DebugInfo. Package apierror reads them only from a body with no "errors" list,
+// so a response with details for a Go client has none. The exception is Compute,
+// whose failures keep the list unless the client is from cloud.google.com/go.
 func (e *FailedError) Response() *http.Response {
 	op := e.Operation
 	var doc errorResponse
@@ -66,36 +74,41 @@ func (e *FailedError) Response() *http.Response {
 	if len(op.Errors) > 0 && grpcStatuses[op.Errors[0].Code] == doc.Error.Code {
 		doc.Error.Status = op.Errors[0].Code
 	}
-	doc.Error.Message = e.Error()
+	doc.Error.Message, doc.Error.Details = e.Error(), op.details
 	if len(op.Body) > maxEnclosed {
 		op.Body, op.Errors, op.Warnings = nil, op.Errors[:min(len(op.Errors), 100)], op.Warnings[:min(len(op.Warnings), 100)]
 	} else if op.origin != nil {
 		op.Body = []byte(op.redact(string(op.Body)))
 	}
-	for _, p := range op.Errors[:min(len(op.Errors), maxListed)] {
-		item := errorItem{Domain: "global", Reason: p.Code, Message: p.Message}
-		if item.Reason == "" {
-			item.Reason = "operationFailed"
-		}
-		if len(op.Errors) == 1 {
-			item.Message = doc.Error.Message // clients then print it once
-		}
-		doc.Error.Errors = append(doc.Error.Errors, item)
+	header := http.Header{"Content-Type": {"application/json; charset=UTF-8"}}
+	enclosed, body := encode(enclosure{op, op.Token()}), encode(doc)
+	if op.chooseForm() == strictForm && len(enclosed) <= maxInHeader && isFinal(doc.Error.Code, body) {
+		header.Set(enclosureHeader, base64.StdEncoding.EncodeToString(enclosed))
+	} else {
+		doc.Error.Errors, doc.Error.Operation = errorItems(op.Errors, doc.Error.Message), enclosed
+		body = encode(doc)
 	}
-	doc.Error.Operation = encode(enclosure{op, op.Token()})
-	body := bytes.NewBuffer(encode(doc))
+	header.Set("Content-Length", strconv.Itoa(len(body)))
 
 	return &http.Response{
 		Status:     fmt.Sprintf("%d %s", doc.Error.Code, http.StatusText(doc.Error.Code)),
 		StatusCode: doc.Error.Code,
 		Proto:      "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: http.Header{
-			"Content-Type":   {"application/json; charset=UTF-8"},
-			"Content-Length": {strconv.Itoa(body.Len())},
-		},
-		ContentLength: int64(body.Len()),
-		Body:          io.NopCloser(body),
+		Header:        header,
+		ContentLength: int64(len(body)),
+		Body:          io.NopCloser(bytes.NewReader(body)),
 	}
+}
+
+func errorItems(problems []Problem, message string) (items []errorItem) {
+	for _, p := range problems[:min(len(problems), maxListed)] {
+		item := errorItem{Domain: "global", Reason: cmp.Or(p.Code, "operationFailed"), Message: p.Message}
+		if len(problems) == 1 {
+			item.Message = message // clients then print it once
+		}
+		items = append(items, item)
+	}
+	return items
 }
 
 // encode is json.Marshal without HTML escapes, which can make text six times as long.
@@ -137,15 +150,21 @@ func FailedOperation(err error) (Operation, bool) {
 	if !ok {
 		return Operation{}, false
 	}
-	var (
-		doc      errorResponse
-		enclosed enclosure
-	)
-	if json.Unmarshal([]byte(apiErr.Body), &doc) != nil || json.Unmarshal(doc.Error.Operation, &enclosed) != nil {
+	var doc errorResponse
+	if json.Unmarshal([]byte(apiErr.Body), &doc) != nil {
+		return Operation{}, false
+	}
+	data, form := doc.Error.Operation, listForm
+	if data == nil {
+		data, _ = base64.StdEncoding.DecodeString(apiErr.Header.Get(enclosureHeader))
+		form = strictForm
+	}
+	var enclosed enclosure
+	if json.Unmarshal(data, &enclosed) != nil {
 		return Operation{}, false
 	}
 	op := enclosed.Operation
-	op.httpStatus = doc.Error.Code
+	op.httpStatus, op.details, op.form = doc.Error.Code, doc.Error.Details, form
 	if saved, err := new(Watcher).decodeToken(enclosed.Token); err == nil {
 		op.dialect, op.origin, op.address = saved.dialect, saved.origin, saved.address
 	}

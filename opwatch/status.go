@@ -35,8 +35,9 @@ func readStatus(raw []byte, op *Operation) {
 	case code == "OK" && message == "", state == jsonscan.Complete && status.Len() == 0:
 	case code == "" && message == "":
 		op.fail("", string(raw))
+		op.details = statusDetails(status.Raw("details"))
 	default:
 		op.fail(code, message)
-		op.httpStatus = grpcStatuses[code]
+		op.httpStatus, op.details = grpcStatuses[code], statusDetails(status.Raw("details"))
 	}
 }

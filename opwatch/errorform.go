@@ -1,0 +1,53 @@
+package opwatch
+
+import (
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+// An errorForm is a way to write a failure as a response. No one body suits every
+// reader: googleapi.Error takes its Errors from an "errors" list, and package
+// apierror drops all details if the body has that list, or any member of ours.
+type errorForm int
+
+const (
+	// listForm has the list, the details and the enclosure in its body.
+	listForm errorForm = iota + 1
+	// strictForm has only the details there, and the enclosure in a header.
+	strictForm
+)
+
+// enclosureHeader holds the enclosure of a response in strictForm, in base64.
+const enclosureHeader = "Gcpsettle-Failed-Operation"
+
+// maxInHeader keeps that header within the 10 MiB that net/http's client accepts.
+const maxInHeader = 6 << 20
+
+// chooseForm chooses strictForm only where it gains something. Clients in other
+// languages read details from either form, and limit a header to a few KiB.
+func (op *Operation) chooseForm() errorForm {
+	if op.form != 0 {
+		return op.form
+	}
+	var client, agent string
+	if op.origin != nil {
+		client = apiurl.Header(op.origin.call.Header, "X-Goog-Api-Client", "x-goog-api-client")
+		agent = apiurl.Header(op.origin.call.Header, "User-Agent", "user-agent")
+	}
+	isGo := strings.Contains(client, "gl-go/") || client == "" && (agent == "" || strings.HasPrefix(agent, "Go-http-client/"))
+	// Compute's own errors have the list, and programs look in it for a code. Only
+	// the clients in cloud.google.com/go return an *apierror.APIError in its place.
+	needsList := (op.dialect == compute || op.dialect == deploymentManager) && !strings.Contains(client, "gapic/")
+	if len(op.details) == 0 || !isGo || needsList {
+		return listForm
+	}
+	return strictForm
+}
+
+// isFinal reports whether a gcpsettle transport above this one would let an error
+// stand. Without the enclosure, it cannot tell a failed operation from a refusal.
+func isFinal(status int, body []byte) bool {
+	return refusal.Of(refusal.Fault{Status: status, Body: body}).Kind == refusal.Final
+}
