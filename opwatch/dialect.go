@@ -2,6 +2,7 @@ package opwatch
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -11,8 +12,12 @@ import (
 // dialects are those that are waited for by default.
 var dialects = []*dialect{compute, deploymentManager, cloudSQL, storage, dnsOperation, gke, longrunning}
 
-// namedDialects are never recognised by default, but a token or a link may need one.
-var namedDialects = []*dialect{dnsChange, bigQueryJob, vertexPrediction}
+// namedDialects are never recognised by default from a document alone, but a token
+// or a link may need one.
+var namedDialects = []*dialect{dnsChange, bigQueryJob, vertexPrediction, cloudRun}
+
+// parsedDialects are those that [Parse] reads.
+var parsedDialects = append(slices.Clip(dialects), cloudRun)
 
 // A dialect is one API family's way of writing and serving operations.
 type dialect struct {
@@ -21,12 +26,18 @@ type dialect struct {
 	matches func(doc jsonscan.Object) bool
 	// read fills op from doc, and reports whether doc says what state it is in.
 	read func(doc jsonscan.Object, op *Operation) bool
+	// reread, if set, replaces read for the answer to a poll, whose meaning depends
+	// on op. It fills next, or says why the answer brings no news of op.
+	reread func(doc jsonscan.Object, op, next *Operation) *pollError
 	// locate says where to poll, given the URL of the call.
 	locate func(doc jsonscan.Object, op *Operation, call *url.URL) address
 	// get, if set, replaces the plain GET.
 	get func(op *Operation) query
 	// longPoll, if set, returns the server's long poll, if the operation has one.
 	longPoll func(op *Operation) (query, bool)
+	// pollsTarget says that a poll reads the target, which takes a permission
+	// that the call did not need.
+	pollsTarget bool
 }
 
 func hasKind(kinds ...string) func(jsonscan.Object) bool {

@@ -15,7 +15,10 @@ import (
 // maxLongPollFailures is how many long polls in a row may fail before only GETs are used.
 const maxLongPollFailures = 3
 
-var errNoOperation = errors.New("the link does not lead to an operation")
+var (
+	errNoOperation    = errors.New("the link does not lead to an operation")
+	errOtherOperation = errors.New("the answer is not this operation")
+)
 
 // awaitEnd polls until the operation is done, or returns why it cannot.
 func (f *follower) awaitEnd(ctx context.Context) error {
@@ -38,7 +41,8 @@ func (f *follower) awaitEnd(ctx context.Context) error {
 		switch {
 		case f.op.Done:
 			return f.note(ctx, nil)
-		case failure != nil && errors.Is(failure.err, errNoOperation):
+		case failure != nil && failure.final:
+			f.failure = failure
 			return failure.err
 		case q.long && failure != nil:
 			// A GET may work where the long poll does not: it needs no open
@@ -50,6 +54,9 @@ func (f *follower) awaitEnd(ctx context.Context) error {
 		case q.long:
 			longFailures = 0
 		case failure != nil && f.isValidationOnly(failure):
+			return nil
+		case failure != nil && f.mayOnlyWrite(failure):
+			f.warn(uncheckedReadiness, failure.err.Error())
 			return nil
 		default:
 			tryLong = failure == nil
@@ -90,6 +97,14 @@ func (f *follower) isValidationOnly(failure *pollError) bool {
 	return (failure.status == http.StatusNotFound || failure.status == http.StatusBadRequest) && f.op.origin.call.DryRun()
 }
 
+// mayOnlyWrite reports whether the caller has changed a target that it may not
+// read. Google has stored the change, and no wait will tell more. Whoever resumes
+// a wait may be someone else, and has asked for nothing but the outcome.
+func (f *follower) mayOnlyWrite(failure *pollError) bool {
+	d := f.op.dialect
+	return d != nil && d.pollsTarget && failure.status == http.StatusForbidden && failure.lasting && !f.answered && !f.op.resumed
+}
+
 // refresh polls once and takes in what the answer says.
 func (f *follower) refresh(ctx context.Context, q query) *pollError {
 	got, failure := f.ask(ctx, q)
@@ -101,13 +116,14 @@ func (f *follower) refresh(ctx context.Context, q query) *pollError {
 	if d == nil { // a link does not say
 		found, ok := parseAny(got.body, slices.Concat(dialects, namedDialects))
 		if found.Body = got.body; !ok && !f.watcher.readCustom(&found) {
-			return &pollError{err: errNoOperation}
+			return &pollError{err: errNoOperation, final: true}
 		}
 		d = found.dialect
 	}
 	next := Operation{Body: got.body}
-	if !d.read(got.members, &next) || !isSame(&op, &next, got.members) {
-		return &pollError{err: errors.New("the answer is not this operation"), lasting: true}
+	op.sent = &got.sent
+	if failure := readPoll(d, got.members, &op, &next); failure != nil {
+		return failure
 	}
 	if next.Done && !json.Valid(got.body) {
 		return &pollError{err: errMalformed, lasting: true}
@@ -118,6 +134,17 @@ func (f *follower) refresh(ctx context.Context, q query) *pollError {
 	next.sent = &got.sent
 	next.clean()
 	f.report(next)
+	return nil
+}
+
+// readPoll fills next with what the answer to a poll says of op.
+func readPoll(d *dialect, doc jsonscan.Object, op, next *Operation) *pollError {
+	if d.reread != nil {
+		return d.reread(doc, op, next)
+	}
+	if !d.read(doc, next) || !isSame(op, next, doc) {
+		return &pollError{err: errOtherOperation, lasting: true}
+	}
 	return nil
 }
 

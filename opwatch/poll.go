@@ -35,6 +35,7 @@ type follower struct {
 	start   time.Time
 	limit   timelimit.Limit
 
+	answered     bool       // some poll has brought news
 	failure      *pollError // of the last poll
 	failingSince time.Time  // the first of the present run of like, lasting failures
 }
@@ -43,7 +44,8 @@ type follower struct {
 type pollError struct {
 	err     error
 	status  int
-	lasting bool
+	lasting bool // time rarely cures it
+	final   bool // no later poll can bring any
 	hint    time.Duration
 }
 
@@ -70,9 +72,9 @@ func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 		return document{}, &pollError{err: err, status: answer.Status, lasting: lasting, hint: answer.Verdict.Hint}
 	}
 	body, sent := answer.Response.Peek(), answer.Response.Sent()
-	doc, state := jsonscan.Scan(body.Bytes())
+	doc, state := jsonscan.Scan(textOf(body))
 	if state == jsonscan.Complete && len(body.Bytes()) <= readahead.MaxDocument {
-		return document{doc, body.Bytes(), sent}, nil
+		return document{doc, textOf(body), sent}, nil
 	}
 	cut := body.Cut() != nil || state == jsonscan.Partial && body.Whole() && doc.Len() > 0
 	return document{}, &pollError{err: redact.Error(whyLost(body, jsonscan.Invalid), poll.Credentials(), sent), lasting: !cut}
@@ -82,7 +84,7 @@ func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 // too long in a way that time does not cure.
 func (f *follower) note(ctx context.Context, failure *pollError) error {
 	if failure == nil {
-		f.failure, f.failingSince, f.op.resumed = nil, time.Time{}, false
+		f.failure, f.failingSince, f.op.resumed, f.answered = nil, time.Time{}, false, true
 		return nil
 	}
 	if ctx.Err() != nil || f.failure != nil && errors.Is(failure.err, apicall.ErrNoTurn) {

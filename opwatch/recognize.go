@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,7 +14,6 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 	"github.com/gcpsettle/gcpsettle/internal/rest"
-	"github.com/gcpsettle/gcpsettle/internal/routes"
 )
 
 // How far a body is read while it shows no sign of being an operation.
@@ -36,7 +33,9 @@ var operationKeys = strings.Fields(`name metadata done error response kind id st
 // body that gives the same bytes; the caller still closes it.
 //
 // If the answer is an operation that is cut, malformed, too large or unnamed,
-// Recognize reports true, and [Watcher.Wait] returns an [*UnknownError].
+// Recognize reports true, and [Watcher.Wait] returns an [*UnknownError]. So it
+// does if the method is known to start an operation, and the answer is empty or
+// is no JSON object.
 func (w *Watcher) Recognize(req *http.Request, resp *http.Response) (Operation, bool) {
 	call := rest.Describe(req)
 	return w.RecognizeAnswer(&call, rest.AnswerOf(resp))
@@ -68,20 +67,22 @@ func isPlainlyNone(body *readahead.Body) bool {
 }
 
 func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sent redact.Request) (Operation, bool) {
-	route := call.Route
-	doc, state := w.lookAt(body, route)
+	doc, state := w.lookAt(body, call)
 	if state == jsonscan.Partial && body.End() == nil && len(body.Bytes()) <= readahead.MaxDocument {
 		return Operation{}, false
 	}
 
-	op := Operation{Body: body.Bytes()}
-	d := w.dialectOf(doc, route)
+	op := Operation{Body: textOf(body)}
+	d := w.dialectOf(doc, call)
+	if isLookAlike(d, doc, call) {
+		d = nil
+	}
 	if state == jsonscan.Complete && w.readCustom(&op) {
 		d = op.dialect
-	} else if d == nil && (!route.Starts || body.Cut() == nil && (state != jsonscan.Partial || doc.Len() == 0)) {
+	} else if d == nil && !hidesOperation(call, body, doc, state) {
 		return Operation{}, false
 	}
-	if d == longrunning && !route.Starts && isMaskedName(doc, call) {
+	if d == longrunning && !call.Route.Starts && isMaskedName(doc, call) {
 		return Operation{}, false
 	}
 	if d == longrunning {
@@ -93,10 +94,13 @@ func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sen
 	if d == gke {
 		op.Target = createdByGKE(&op, call)
 	}
+	if d == cloudRun && !w.describeCloudRun(doc, &op, call) {
+		return Operation{}, false
+	}
 	op.dialect, op.origin = d, originOf(call)
 	op.Service, op.sent = call.Service, &sent
 	// A scan does not check inside values, where an error could hide.
-	if op.Done && state == jsonscan.Complete && !json.Valid(op.Body) {
+	if state == jsonscan.Complete && (d == nil || op.Done && !json.Valid(op.Body)) {
 		state = jsonscan.Invalid
 	}
 	if state != jsonscan.Complete {
@@ -134,16 +138,17 @@ func (w *Watcher) mayStart(call *apicall.Description, resp apicall.Response) boo
 }
 
 // lookAt reads until the first object ends, or until it cannot be an operation.
-func (w *Watcher) lookAt(body *readahead.Body, route routes.Route) (jsonscan.Object, jsonscan.State) {
+func (w *Watcher) lookAt(body *readahead.Body, call *apicall.Description) (jsonscan.Object, jsonscan.State) {
+	route := call.Route
 	custom := slices.ContainsFunc(w.Dialects, func(d Dialect) bool { return d.builtin == nil })
 	var progress jsonscan.Progress
 	for {
-		doc, state := jsonscan.Scan(body.Bytes())
+		doc, state := jsonscan.Scan(textOf(body))
 		size := len(body.Bytes())
 		if state != jsonscan.Partial || body.End() != nil || size > readahead.MaxDocument {
 			return doc, state
 		}
-		likely := w.dialectOf(doc, route) != nil || route.Starts && hasOnly(doc, operationKeys)
+		likely := w.dialectOf(doc, call) != nil || route.Starts && hasOnly(doc, operationKeys)
 		possible := route.Starts || len(w.Dialects) > 0 || hasOnly(doc, operationKeys) || doc.Raw("operationType") != nil
 		if !likely && (size > look || !possible) && (size > longLook || !custom && !route.Starts && !hasOnly(doc, longrunningKeys)) {
 			return doc, state
@@ -169,7 +174,7 @@ func readOn(body *readahead.Body, progress *jsonscan.Progress) {
 		if body.End() != nil || len(body.Bytes()) > doubled {
 			return
 		}
-		progress.Advance(body.Bytes())
+		progress.Advance(textOf(body))
 		if progress.Over() || progress.Tokens() > tokens && tokens < closeTokens && len(body.Bytes()) <= look {
 			return
 		}
@@ -177,7 +182,8 @@ func readOn(body *readahead.Body, progress *jsonscan.Progress) {
 }
 
 // dialectOf returns the built-in dialect of a document, which may be partial.
-func (w *Watcher) dialectOf(doc jsonscan.Object, route routes.Route) *dialect {
+func (w *Watcher) dialectOf(doc jsonscan.Object, call *apicall.Description) *dialect {
+	route := call.Route
 	for _, d := range w.Dialects {
 		if d.builtin != nil && d.builtin.matches(doc) {
 			return d.builtin
@@ -192,6 +198,9 @@ func (w *Watcher) dialectOf(doc jsonscan.Object, route routes.Route) *dialect {
 			return nil
 		}
 		return d
+	}
+	if _, ok := runMethodOf(doc, call); ok {
+		return cloudRun
 	}
 	// A method that is known to answer with an operation may have gained a field, or garbled one.
 	if route.Starts && doc.Raw("kind") == nil && (route.Listed && isMarked(doc) || hasOnly(doc, longrunningKeys) && doc.Raw("done") != nil) {
@@ -220,23 +229,6 @@ func (w *Watcher) readCustom(op *Operation) bool {
 	return false
 }
 
-func whyLost(body *readahead.Body, state jsonscan.State) error {
-	switch {
-	case state == jsonscan.Complete:
-		return errors.New("the answer has no usable operation name")
-	case body.Cut() != nil:
-		return fmt.Errorf("the answer broke off: %w", body.Cut())
-	case len(body.Bytes()) > readahead.MaxDocument:
-		return errTooLarge
-	}
-	return errMalformed
-}
-
-var (
-	errMalformed = errors.New("the answer is malformed")
-	errTooLarge  = errors.New("the answer is over 32 MiB")
-)
-
 // fillScope fills in the project and location from the operation's address, or from the call.
 func (op *Operation) fillScope() {
 	project, location := apiurl.Scope(op.address.path)
@@ -247,8 +239,9 @@ func (op *Operation) fillScope() {
 // Parse reads an operation of a built-in dialect from a whole JSON document, such
 // as the answer to a poll of the caller's own. The result can be judged with
 // [Operation.Err]. It cannot be waited for, since it has no call to go back to.
+// A resource of Cloud Run v1 is read as the deployment of its latest generation.
 func Parse(body []byte) (Operation, bool) {
-	return parseAny(body, dialects)
+	return parseAny(body, parsedDialects)
 }
 
 func parseAny(body []byte, candidates []*dialect) (Operation, bool) {

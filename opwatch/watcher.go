@@ -3,9 +3,9 @@
 //
 // It knows the operations of Compute Engine, GKE, Cloud SQL, Deployment Manager,
 // Cloud Storage and Cloud DNS, and those of every API that uses
-// google.longrunning. Package transport does all this for every call of a
-// client. Use opwatch to inspect its errors, to resume a wait, or to wait for
-// chosen calls only.
+// google.longrunning. A deployment by Cloud Run's v1 API counts as one too.
+// Package transport does all this for every call of a client. Use opwatch to
+// inspect its errors, to resume a wait, or to wait for chosen calls only.
 package opwatch
 
 import (
@@ -40,7 +40,8 @@ type Watcher struct {
 	// applies is used, before the one for new GKE clusters and node pools.
 	Readiness []Readiness
 	// SkipGKEReadiness turns off the wait for a new GKE cluster or node pool to
-	// leave PROVISIONING.
+	// leave PROVISIONING. It also makes Recognize pass over a deployment by Cloud
+	// Run's v1 API, which has only its readiness to wait for.
 	SkipGKEReadiness bool
 	// SkipLongPolls polls only by GET. A long poll learns of the end sooner, but
 	// over HTTP/1.1 it takes a whole connection while it hangs.

@@ -43,12 +43,32 @@ func Peek(resp *http.Response) *readahead.Body {
 
 func (r *response) Peek() *readahead.Body { return Peek((*http.Response)(r)) }
 
-// MayBeDocument rules out the 200 with which Google asks for an upload's next chunk.
+// MayBeDocument rules out a success that says why it has no document, or that its
+// body is in a form which is not read here. A body that is merely empty is not
+// ruled out, since it may stand where a document should.
 func (r *response) MayBeDocument() bool {
-	return r.Body != nil && r.Body != http.NoBody && r.Header.Get("X-Http-Status-Code-Override") != "308"
+	header := r.Header
+	switch {
+	case r.StatusCode == http.StatusNoContent, r.StatusCode == http.StatusResetContent:
+		return false
+	case header.Get("X-Http-Status-Code-Override") == "308", header.Get("X-Goog-Upload-Status") == "active":
+		return false // Google asks for an upload's next chunk
+	case header.Get("Location") != "" && (r.Body == http.NoBody || header.Get("Content-Length") == "0"):
+		return false // the caller is to go on there
+	case strings.Contains(header.Get("Content-Type"), "protobuf"):
+		return false
+	}
+	switch strings.ToLower(header.Get("Content-Encoding")) {
+	case "br", "compress", "deflate", "x-gzip", "zstd":
+		return false
+	}
+	return true
 }
 
 func (r *response) MayBeJSON() bool {
+	if r.Body == nil || r.Body == http.NoBody {
+		return false
+	}
 	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
 	mediaType = strings.TrimSpace(mediaType)
 	return mediaType == "" || strings.EqualFold(mediaType, "application/json") || mediaType == "text/plain"

@@ -160,6 +160,21 @@ func (r *Relay) Open() int { return r.ledger.Open() }
 func (r *Relay) Follow(ctx context.Context, limit time.Duration) []report.Noted {
 	return r.ledger.Settle(func(op opwatch.Operation, superseded bool) (opwatch.Operation, error) {
 		watcher := opwatch.Watcher{Transport: r.transport, Timeout: max(limit, time.Nanosecond), SkipGKEReadiness: superseded}
-		return watcher.Wait(withCall(ctx, &call{project: op.Project}), op)
+		op, err := watcher.Wait(withCall(ctx, &call{project: op.Project}), op)
+		if err == nil {
+			err = whyUnread(&op)
+		}
+		return op, err
 	})
+}
+
+// whyUnread returns an error if a wait has ended only because the caller may not
+// read what it has deployed. A call then succeeds, but a report should not say so.
+func whyUnread(op *opwatch.Operation) error {
+	for _, warning := range op.Warnings {
+		if !op.Done && warning.Code == "READINESS_UNCHECKED" {
+			return errors.New("its target could not be read: " + warning.Message)
+		}
+	}
+	return nil
 }
