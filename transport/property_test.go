@@ -2,11 +2,13 @@ package transport_test
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"io"
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -35,6 +37,11 @@ var callURLs = []string{
 	"https://aiplatform.googleapis.com/v1/endpoints/e:predictLongRunning",
 	"http://127.0.0.1:1/gateway/compute/v1/projects/p/global/networks",
 }
+
+// starterURLs are the callURLs at which a POST is known to start an operation.
+var starterURLs = slices.DeleteFunc(slices.Clone(callURLs), func(url string) bool {
+	return url == newAPI || strings.HasSuffix(url, "/changes") || strings.HasSuffix(url, "/jobs")
+})
 
 func encode(t *rapid.T, fields map[string]json.RawMessage) string {
 	data, err := json.Marshal(fields)
@@ -67,12 +74,14 @@ func TestANonOperationComesBackByteForByte(t *testing.T) {
 	notObjects := rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return strings.ReplaceAll(string(b), "{", "[") })
 	rapid.Check(t, func(t *rapid.T) {
 		answer := ok(rapid.OneOf(resources, notObjects).Draw(t, "body"))
+		isObject := strings.HasPrefix(answer.body, "{")
 		if rapid.Bool().Draw(t, "gzip") {
 			answer = zipped(answer.body)
 		}
 		answer.status = rapid.SampledFrom([]int{200, 201, 202, 302, 400, 403, 404, 409, 412}).Draw(t, "status")
 		chop := rapid.SampledFrom([]func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader}).Draw(t, "reader")
 		method := rapid.SampledFrom([]string{"GET", "POST", "PATCH", "DELETE"}).Draw(t, "method")
+		url := rapid.SampledFrom(callURLs).Draw(t, "url")
 
 		requests := 0
 		got := do(transport.New(roundTripFunc(func(req *http.Request) (*http.Response, error) {
@@ -80,7 +89,13 @@ func TestANonOperationComesBackByteForByte(t *testing.T) {
 			resp, _ := answer.to(req)
 			resp.Body = io.NopCloser(chop(resp.Body))
 			return resp, nil
-		})), request(t.Context(), method, rapid.SampledFrom(callURLs).Draw(t, "url"), "{}"))
+		}), transport.WithoutRequestIDs()), request(t.Context(), method, url, "{}"))
+		if !isObject && answer.status/100 == 2 && method == http.MethodPost && slices.Contains(starterURLs, url) {
+			if !errors.As(got.err, new(*opwatch.UnknownError)) || requests != 1 {
+				t.Fatalf("%d requests, and got %d %q in place of an operation", requests, got.status, got.text())
+			}
+			return
+		}
 		if got.status != answer.status || got.body != answer.body || got.readErr != nil || requests != 1 {
 			t.Fatalf("%d requests, and got %d %q", requests, got.status, got.text())
 		}
