@@ -74,7 +74,7 @@ func (c *call) Send(ctx context.Context) apicall.Answer {
 	answer := rest.Send(c.transport.Base, req)
 	// Only a change with a key is repeated to get its answer whole. A read is
 	// never buffered, so its cut reaches its caller.
-	if answer.OK() && (c.Keyed || c.Route.BodyKey) && ctx.Err() == nil && brokeOff(answer.Response.Peek()) {
+	if answer.OK() && (c.Keyed || c.Route.BodyKey) && ctx.Err() == nil && c.isSpoiled(answer.Response) {
 		answer.Verdict = &refusal.Verdict{Kind: refusal.Cut}
 	}
 	return answer
