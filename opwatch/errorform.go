@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
-	"github.com/gcpsettle/gcpsettle/internal/refusal"
 )
 
 // An errorForm is a way to write a failure as a response. No one body suits every
@@ -19,10 +18,7 @@ const (
 	strictForm
 )
 
-// enclosureHeader holds the enclosure of a response in strictForm, in base64.
-const enclosureHeader = "Gcpsettle-Failed-Operation"
-
-// maxInHeader keeps that header within the 10 MiB that net/http's client accepts.
+// maxInHeader keeps the header within the 10 MiB that net/http's client accepts.
 const maxInHeader = 6 << 20
 
 // chooseForm chooses strictForm only where it gains something. Clients in other
@@ -44,10 +40,4 @@ func (op *Operation) chooseForm() errorForm {
 		return listForm
 	}
 	return strictForm
-}
-
-// isFinal reports whether a gcpsettle transport above this one would let an error
-// stand. Without the enclosure, it cannot tell a failed operation from a refusal.
-func isFinal(status int, body []byte) bool {
-	return refusal.Of(refusal.Fault{Status: status, Body: body}).Kind == refusal.Final
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"google.golang.org/api/googleapi"
+
+	"github.com/gcpsettle/gcpsettle/internal/rest"
 )
 
 // errorResponse is Google's error format, with the operation beside it.
@@ -81,13 +83,13 @@ func (e *FailedError) Response() *http.Response {
 		op.Body = []byte(op.redact(string(op.Body)))
 	}
 	header := http.Header{"Content-Type": {"application/json; charset=UTF-8"}}
-	enclosed, body := encode(enclosure{op, op.Token()}), encode(doc)
-	if op.chooseForm() == strictForm && len(enclosed) <= maxInHeader && isFinal(doc.Error.Code, body) {
-		header.Set(enclosureHeader, base64.StdEncoding.EncodeToString(enclosed))
+	enclosed := encode(enclosure{op, op.Token()})
+	if op.chooseForm() == strictForm && len(enclosed) <= maxInHeader {
+		header.Set(rest.FailedOperationHeader, base64.StdEncoding.EncodeToString(enclosed))
 	} else {
 		doc.Error.Errors, doc.Error.Operation = errorItems(op.Errors, doc.Error.Message), enclosed
-		body = encode(doc)
 	}
+	body := encode(doc)
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 
 	return &http.Response{
@@ -156,7 +158,7 @@ func FailedOperation(err error) (Operation, bool) {
 	}
 	data, form := doc.Error.Operation, listForm
 	if data == nil {
-		data, _ = base64.StdEncoding.DecodeString(apiErr.Header.Get(enclosureHeader))
+		data, _ = base64.StdEncoding.DecodeString(apiErr.Header.Get(rest.FailedOperationHeader))
 		form = strictForm
 	}
 	var enclosed enclosure

@@ -122,7 +122,7 @@ func TestNoDetailMakesAFailedChangeGoAgain(t *testing.T) {
 			virtual(t, fmt.Sprint(code, reason), func(t *testing.T) {
 				base := play(ok(failedWithDetails(code, rpcDetail("ErrorInfo", `"reason":"`+reason+`"`), rpcDetail("RetryInfo", `"retryDelay":"1s"`))))
 				err := createRedisThrough(t, transport.New(transport.New(base)))
-				if _, failed := opwatch.FailedOperation(err); !failed || len(base.sent) != 1 || !strings.Contains(err.Error(), reason) {
+				if _, failed := opwatch.FailedOperation(err); !failed || len(base.sent) != 1 || apiErrorIn(t, err).Reason() != reason {
 					t.Errorf("sent %d times, and got %v", len(base.sent), err)
 				}
 			})

@@ -83,10 +83,14 @@ func (r *response) Sent() redact.Request {
 
 func (r *response) StatusText() string { return http.StatusText(r.StatusCode) }
 
+// FailedOperationHeader marks an error that was made from a failed operation, if
+// its body does not. It holds the operation, in base64.
+const FailedOperationHeader = "Gcpsettle-Failed-Operation"
+
 // Judge says whether time can cure a response. It reads ahead in the body only
 // if the status leaves room for doubt, and the response's reader loses nothing.
 func Judge(resp *http.Response) *refusal.Verdict {
-	if !refusal.MayPass(resp.StatusCode) {
+	if !refusal.MayPass(resp.StatusCode) || resp.Header[FailedOperationHeader] != nil {
 		return &refusal.Verdict{}
 	}
 	body := Peek(resp)
