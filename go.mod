@@ -7,6 +7,7 @@ go 1.25.0
 require (
 	cloud.google.com/go/auth v0.9.5
 	cloud.google.com/go/auth/oauth2adapt v0.2.4
+	cloud.google.com/go/compute/metadata v0.5.2
 	github.com/creack/pty v1.1.18
 	github.com/google/uuid v1.6.0
 	github.com/googleapis/gax-go/v2 v2.13.0
@@ -34,7 +35,6 @@ require (
 )
 
 require (
-	cloud.google.com/go/compute/metadata v0.5.2 // indirect
 	github.com/cenkalti/backoff/v4 v4.3.0 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/dgryski/go-rendezvous v0.0.0-20200823014737-9f7001d12a5f // indirect

@@ -117,7 +117,7 @@ func (w *Watcher) describeCloudRun(doc jsonscan.Object, op *Operation, call *api
 	path, metadata := splitRunPath(call.URL.Path), doc.Object("metadata")
 	op.Type, op.Target = m.action, path.parent+"/"+m.collection+"/"+metadata.Text("name")
 	op.Project, op.Location = path.project, metadata.Object("labels").Text("cloud.googleapis.com/location")
-	return !starter.IsDryRun(call) && (!w.SkipGKEReadiness || call.Route.Workload)
+	return !call.DryRun() && (!w.SkipGKEReadiness || call.Route.Workload)
 }
 
 func locateCloudRun(doc jsonscan.Object, op *Operation, call *url.URL) address {

@@ -38,9 +38,10 @@ const (
 	keyState      attribute.Key = "gcpsettle.target.state"
 	keyWarning    attribute.Key = "gcpsettle.warning.code"
 
-	keyCause attribute.Key = "gcpsettle.resend.cause"
-	keyDelay attribute.Key = "gcpsettle.resend.delay"
-	keyPoll  attribute.Key = "gcpsettle.resend.poll"
+	keyCause  attribute.Key = "gcpsettle.resend.cause"
+	keyDelay  attribute.Key = "gcpsettle.resend.delay"
+	keyChange attribute.Key = "gcpsettle.resend.change"
+	keyPoll   attribute.Key = "gcpsettle.resend.poll"
 
 	keyQuota   attribute.Key = "gcpsettle.quota"
 	keyBucket  attribute.Key = "gcpsettle.bucket.key"

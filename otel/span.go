@@ -57,7 +57,7 @@ func (s *callSpan) Dequeued(_ ratelimit.Key, waited time.Duration) {
 
 func (s *callSpan) Resend(e observe.Resend) {
 	s.timeline.add(resend, attributes{keyCause.String(e.Cause), keyPoll.Bool(e.Poll), keyDelay.Float64(e.Delay.Seconds())}.
-		number(keyStatus, e.Status).text(keyMessage, e.Message).text(keyQuota, e.Quota).time(keyUntil, e.Until))
+		number(keyStatus, e.Status).text(keyMessage, e.Message).text(keyQuota, e.Quota).text(keyChange, e.Change).time(keyUntil, e.Until))
 }
 
 func (s *callSpan) Started(op opwatch.Operation, until time.Time) {

@@ -133,7 +133,8 @@ func WithReadiness(tests ...opwatch.Readiness) CallOption {
 	return set(func(s *engine.Settings) { s.Watcher.Readiness = slices.Concat(tests, s.Watcher.Readiness) })
 }
 
-// WithoutReadiness returns as soon as the operation is done, for GKE too.
+// WithoutReadiness returns as soon as the operation is done, for GKE too. It also
+// skips the wait for a Cloud Run v1 deployment.
 func WithoutReadiness() CallOption {
 	return set(func(s *engine.Settings) { s.Watcher.Readiness, s.Watcher.SkipGKEReadiness = nil, true })
 }
@@ -160,13 +161,14 @@ type ResendLimits struct {
 	// Exhausted is for a 429 that shows no sign of being a rate limit. The
 	// default is 3 minutes.
 	Exhausted time.Duration
-	// InFlight is for too many running operations, and for a GKE cluster or
-	// Cloud SQL instance that is running another. The default is 30 minutes.
+	// InFlight is for too many running operations, and for a resource that is
+	// running another. The default is 30 minutes.
 	InFlight time.Duration
-	// Busy is for any other resource that is not ready. The default is 2 minutes.
+	// Busy is for a resource that is not ready, and for a request that lost a race
+	// with another. The default is 2 minutes.
 	Busy time.Duration
 	// Transient is for a 5xx, a broken connection or a cut answer, on a call that
-	// is safe to repeat. The default is 2 minutes.
+	// is safe to repeat, and for any call that could not be sent. The default is 2 minutes.
 	Transient time.Duration
 }
 

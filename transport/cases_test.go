@@ -1,13 +1,14 @@
 package transport_test
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/transport"
 )
@@ -23,94 +24,146 @@ func (b *jsonBody) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+type caseRequest struct {
+	Method, URL string
+	Body        jsonBody
+}
+
 type reportedCase struct {
 	ID      string
-	Request struct {
-		Method, URL string
-		Body        jsonBody
-	}
-	Script []struct {
-		Match   struct{ Method, Path string }
-		Status  int
-		Headers map[string]string
-		Body    jsonBody
-	}
-	Expect struct {
+	Before  []caseRequest // sent first, through the same transport
+	Idle    int           `json:"idle_seconds"` // after those
+	Auth    string        // LIBRARY/TYPE of the credentials below the transport
+	Request caseRequest
+	Script  []caseStep
+	Expect  struct {
 		Outcome       string
 		Sends         int      `json:"sends_of_original_request"`
 		FinalStatus   int      `json:"final_status"`
+		Within        int      `json:"within_seconds"`
 		ErrorContains []string `json:"error_contains"`
+		BodyContains  []string `json:"body_contains"`
 	}
+}
+
+// A caseStep is one answer. Those for one route are given in order, and the last repeats.
+type caseStep struct {
+	Match   struct{ Method, Host, Path string }
+	Status  int // 0 fails as Drop says
+	Drop    string
+	Headers map[string]string
+	Body    jsonBody
+	// Until makes it the answer until that time into the case. It then counts as no send.
+	Until int `json:"until_seconds"`
 }
 
 var newGKEResource = regexp.MustCompile(`/clusters/[^/]+(/nodePools/[^/]+)?$`)
 
 // routeKey makes a long poll equal to a GET, and GKE's two path forms equal.
-func routeKey(method, path string) string {
+func routeKey(method, host, path string) string {
 	if operation, ok := strings.CutSuffix(path, "/wait"); ok {
 		method, path = http.MethodGet, operation
 	}
-	return method + " " + strings.Replace(path, "/locations/", "/zones/", 1)
+	return method + " " + host + strings.Replace(path, "/locations/", "/zones/", 1)
+}
+
+func reportedCases(t *testing.T) (all []reportedCase) {
+	for _, file := range []string{"testdata/cases.json", "testdata/cases-2.json"} {
+		data, err := os.ReadFile(file)
+		must(t, err)
+		var cases []reportedCase
+		must(t, json.Unmarshal(data, &cases))
+		all = append(all, cases...)
+	}
+	return all
 }
 
 func TestReportedCases(t *testing.T) {
-	data, err := os.ReadFile("testdata/cases.json")
-	must(t, err)
-	var cases []reportedCase
-	must(t, json.Unmarshal(data, &cases))
-	for _, c := range cases {
+	for _, c := range reportedCases(t) {
 		virtual(t, c.ID, c.run)
 	}
 }
 
-func (c reportedCase) run(t *testing.T) {
-	scripts := map[string]*script{}
+// A caseServer plays a case's script.
+type caseServer struct {
+	t        *testing.T
+	start    time.Time
+	steps    map[string][]caseStep
+	original string   // the route of the case's own request
+	bodies   []string // of its attempts
+	sends    int
+}
+
+func (c reportedCase) server(t *testing.T) *caseServer {
+	call := request(t.Context(), c.Request.Method, c.Request.URL, "")
+	s := &caseServer{t: t, start: time.Now(), steps: map[string][]caseStep{}, original: routeKey(call.Method, call.URL.Host, call.URL.Path)}
 	for _, step := range c.Script {
-		r := reply{status: step.Status, body: string(step.Body), header: http.Header{}}
-		if step.Status == 0 {
-			r.err = errors.New(r.body)
-		}
-		for name, value := range step.Headers {
-			r.header.Set(name, value)
-		}
-		key := routeKey(step.Match.Method, step.Match.Path)
-		if scripts[key] == nil {
-			scripts[key] = play()
-		}
-		scripts[key].replies = append(scripts[key].replies, r)
+		key := routeKey(step.Match.Method, cmp.Or(step.Match.Host, call.URL.Host), step.Match.Path)
+		s.steps[key] = append(s.steps[key], step)
 	}
-	call := request(t.Context(), c.Request.Method, c.Request.URL, string(c.Request.Body))
-	got := do(transport.New(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-		if req.URL.Host != call.URL.Host {
-			t.Errorf("a request went to %s", req.URL.Host)
-		}
-		if s := scripts[routeKey(req.Method, req.URL.Path)]; s != nil {
-			return s.RoundTrip(req)
-		}
-		if !newGKEResource.MatchString(req.URL.Path) {
-			t.Errorf("the script has no answer to %s %s", req.Method, req.URL)
+	return s
+}
+
+func (s *caseServer) RoundTrip(req *http.Request) (*http.Response, error) {
+	key, body := routeKey(req.Method, req.URL.Host, req.URL.Path), drain(req)
+	steps := s.steps[key]
+	if steps == nil {
+		if !newGKEResource.MatchString(req.URL.Path) || !strings.Contains(s.original, " "+req.URL.Host+"/") {
+			s.t.Errorf("the script has no answer to %s %s", req.Method, req.URL)
 		}
 		return ok(`{"status":"RUNNING"}`).to(req)
-	})), call)
-
-	original := scripts[routeKey(call.Method, call.URL.Path)]
-	if len(original.sent) != c.Expect.Sends {
-		t.Errorf("the call was sent %d times, want %d", len(original.sent), c.Expect.Sends)
 	}
-	for _, s := range original.sent {
-		if s.body != string(c.Request.Body) {
-			t.Errorf("an attempt had the body %q", s.body)
+	for len(steps) > 1 && steps[0].Until > 0 && time.Since(s.start) >= time.Duration(steps[0].Until)*time.Second {
+		steps = steps[1:]
+	}
+	step := steps[0]
+	if step.Until == 0 && len(steps) > 1 {
+		s.steps[key] = steps[1:]
+	}
+	if key == s.original {
+		s.bodies, s.sends = append(s.bodies, body), s.sends+count(step.Until == 0)
+	}
+	if step.Status == 0 {
+		return nil, drop(req, step.Drop, string(step.Body))
+	}
+	r := reply{status: step.Status, body: string(step.Body), header: http.Header{}}
+	for name, value := range step.Headers {
+		r.header.Set(name, value)
+	}
+	return r.to(req)
+}
+
+func (c reportedCase) run(t *testing.T) {
+	server := c.server(t)
+	first := server.steps[server.original]
+	rt := transport.New(authenticated(t, c.Auth, server))
+	for _, before := range c.Before {
+		wantStatus(t, do(rt, request(t.Context(), before.Method, before.URL, string(before.Body))), http.StatusOK)
+	}
+	time.Sleep(time.Duration(c.Idle) * time.Second)
+	got := do(rt, request(t.Context(), c.Request.Method, c.Request.URL, string(c.Request.Body)))
+
+	if server.sends != c.Expect.Sends {
+		t.Errorf("the call was sent %d times, want %d", server.sends, c.Expect.Sends)
+	}
+	for _, body := range server.bodies {
+		if body != string(c.Request.Body) {
+			t.Errorf("an attempt had the body %q", body)
 		}
 	}
+	if c.Expect.Within > 0 {
+		wantBetween(t, got.took, 0, time.Duration(c.Expect.Within)*time.Second)
+	}
+	wantText(t, got.body, c.Expect.BodyContains...)
 	switch c.Expect.Outcome {
 	case "passthrough":
 		wantStatus(t, got, c.Expect.FinalStatus)
-		if got.body != original.replies[0].body {
+		if got.body != string(first[0].Body) {
 			t.Errorf("the body changed to %s", got.body)
 		}
 	case "success":
 		wantStatus(t, got, c.Expect.FinalStatus)
-		if regexp.MustCompile(`"status":\s*"(PENDING|RUNNING)"`).MatchString(got.body) && call.Method != http.MethodGet {
+		if regexp.MustCompile(`"status":\s*("PENDING"|"RUNNING"|\{\})`).MatchString(got.body) && c.Request.Method != http.MethodGet {
 			t.Errorf("the operation came back unfinished: %s", got.body)
 		}
 	default:

@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -58,7 +59,9 @@ func (r reply) to(req *http.Request) (*http.Response, error) {
 	if r.cut != nil {
 		body = io.MultiReader(body, failingReader{r.cut})
 	}
-	return &http.Response{StatusCode: r.status, Header: header, Body: io.NopCloser(body), ContentLength: -1, Request: req}, nil
+	return &http.Response{
+		Status: fmt.Sprint(r.status, " ", http.StatusText(r.status)), StatusCode: r.status, Header: header, Body: io.NopCloser(body), ContentLength: -1, Request: req,
+	}, nil
 }
 
 type failingReader struct{ err error }

@@ -37,10 +37,13 @@ type Resend struct {
 	Service string
 	// Cause is the kind of answer, as logs and metrics name it, such as "rate".
 	Cause string
-	// Status is the answer's HTTP status, or 0 after a broken connection.
+	// Status is the answer's HTTP status, or 0 if there was none.
 	Status int
 	// Message is Google's, or the network's. It may be empty.
 	Message string
+	// Change names the recent change that the request waits for, such as "the
+	// creation of project p". It is empty for any other cause.
+	Change string
 	// Poll says that the request is a poll, and not the call itself.
 	Poll bool
 	// Delay is the least that the request now waits. A queue may add to it.
@@ -54,7 +57,7 @@ func OnResend(f func(Resend)) CallOption {
 		return CallOption{}
 	}
 	hook := func(e observe.Resend) {
-		f(Resend{Service: e.Service, Cause: e.Cause, Status: e.Status, Message: e.Message, Poll: e.Poll, Delay: e.Delay})
+		f(Resend{Service: e.Service, Cause: e.Cause, Status: e.Status, Message: e.Message, Change: e.Change, Poll: e.Poll, Delay: e.Delay})
 	}
 	return set(func(s *engine.Settings) { s.OnResend = chain(s.OnResend, hook) })
 }

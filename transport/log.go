@@ -60,7 +60,8 @@ func (r *logRecord) Dequeued(ratelimit.Key, time.Duration) {}
 
 func (r *logRecord) Resend(e observe.Resend) {
 	r.log(slog.LevelInfo, "waiting to resend", slog.String("cause", e.Cause), slog.Int("status", e.Status),
-		slog.String("answer", e.Message), slog.Bool("poll", e.Poll), slog.Duration("delay", e.Delay), slog.Time("until", e.Until))
+		slog.String("answer", e.Message), slog.String("change", e.Change),
+		slog.Bool("poll", e.Poll), slog.Duration("delay", e.Delay), slog.Time("until", e.Until))
 }
 
 func (r *logRecord) Started(op opwatch.Operation, until time.Time) {

@@ -46,7 +46,8 @@ func New(base http.RoundTripper, opts ...Option) http.RoundTripper {
 // A NotSentError says that a call gave up before Google acted on it, so nothing
 // has changed and it can be made again.
 type NotSentError struct {
-	// Cause is a [*ratelimit.WaitError], the context's error, or a bad option.
+	// Cause is a [*ratelimit.WaitError], the context's error, a bad option, or
+	// the error from connecting or from fetching a token.
 	Cause error
 }
 
@@ -58,3 +59,10 @@ func (e *NotSentError) Error() string {
 
 // Unwrap returns the cause.
 func (e *NotSentError) Unwrap() error { return e.Cause }
+
+// Timeout reports whether the cause is a timeout. A *url.Error asks only the
+// error that it holds, and not that error's cause.
+func (e *NotSentError) Timeout() bool {
+	var cause interface{ Timeout() bool }
+	return errors.As(e.Cause, &cause) && cause.Timeout()
+}

@@ -31,6 +31,10 @@ type Response interface {
 	MayBeJSON() bool
 	// Peek returns the body for a look ahead. The caller loses none of it.
 	Peek() *readahead.Body
+	// Fault reads an error whole, which frees its connection. The caller loses none
+	// of it. It reports false if the error is not Google's: it is too long, or this
+	// library has made it from a failed operation.
+	Fault() (refusal.Fault, bool)
 	// Sent returns the request as it finally went, with the credentials and the
 	// quota project that authentication added.
 	Sent() redact.Request

@@ -53,25 +53,44 @@ func (d *Description) Fill() {
 	d.Route = routes.Of(service, d.Verb, d.URL)
 }
 
+// NamesService reports whether the URL tells the service, as an emulator's may not.
+func (d *Description) NamesService() bool { return !strings.EqualFold(d.Service, d.URL.Host) }
+
+// ToOwnCode reports whether the server is one that the user wrote, and neither
+// one of Google's APIs nor a stand-in for one.
+func (d *Description) ToOwnCode() bool {
+	if d.NamesService() {
+		return !routes.ServesAPI(d.Service, d.URL)
+	}
+	return !routes.ServesAPI("", d.URL)
+}
+
 // Credentials returns the parts of the request that can hold a credential.
 func (d *Description) Credentials() redact.Request {
 	return redact.Request{Query: d.URL.RawQuery, Header: d.Header}
 }
 
-// Body returns the members in the first MiB of the request's JSON body, if the
-// body can be read again.
+// maxBodyLook is how much of a request's body is looked at.
+const maxBodyLook = 1 << 20
+
+// Body returns the members at the start of the request's JSON body, if the body
+// can be read again.
 func (d *Description) Body() jsonscan.Object {
+	object, _ := jsonscan.Scan(d.bodyStart())
+	return object
+}
+
+func (d *Description) bodyStart() []byte {
 	if d.GetBody == nil {
-		return jsonscan.Object{}
+		return nil
 	}
 	body, err := d.GetBody()
 	if err != nil {
-		return jsonscan.Object{}
+		return nil
 	}
 	defer func() { _ = body.Close() }()
-	data, _ := io.ReadAll(io.LimitReader(body, 1<<20))
-	object, _ := jsonscan.Scan(data)
-	return object
+	data, _ := io.ReadAll(io.LimitReader(body, maxBodyLook))
+	return data
 }
 
 // IsRequestID rules out the values that Google does not deduplicate on.
@@ -91,11 +110,12 @@ func (d *Description) KeyLifetime() time.Duration {
 	return 10 * time.Minute
 }
 
-// DryRun reports whether the request only asks for validation.
+// DryRun reports whether the request only asks for validation. Cloud Run v1 says
+// so with dryRun=all.
 func (d *Description) DryRun() bool {
 	body := d.Body()
 	for _, name := range []string{"validateOnly", "validate_only", "dryRun", "dry_run"} {
-		if value, _ := apiurl.Param(d.URL.RawQuery, name); value == "true" || body.Text(name) == "true" {
+		if value, _ := apiurl.Param(d.URL.RawQuery, name); value == "true" || strings.EqualFold(value, "all") || body.Text(name) == "true" {
 			return true
 		}
 	}

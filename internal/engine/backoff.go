@@ -18,6 +18,8 @@ const (
 	ForInFlight
 	ForBusy
 	ForTransient
+	forRecent
+	forTests // each has a limit of its own
 	allowanceCount
 )
 
@@ -37,6 +39,9 @@ var policies = map[refusal.Kind]policy{
 	refusal.InFlight:     {ForInFlight, 2 * time.Second, 30 * time.Second},
 	refusal.Occupied:     {ForInFlight, time.Second, 15 * time.Second},
 	refusal.Busy:         {ForBusy, time.Second, 10 * time.Second},
+	refusal.Recent:       {forRecent, time.Second, 10 * time.Second},
+	refusal.Accepted:     {forTests, time.Second, 15 * time.Second},
+	refusal.Unsent:       {ForTransient, 250 * time.Millisecond, 15 * time.Second},
 	refusal.ServerError:  {ForTransient, 500 * time.Millisecond, 15 * time.Second},
 	refusal.Broken:       {ForTransient, 250 * time.Millisecond, 15 * time.Second},
 	refusal.Cut:          {ForTransient, 250 * time.Millisecond, 15 * time.Second},

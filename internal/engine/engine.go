@@ -19,6 +19,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/durations"
 	"github.com/gcpsettle/gcpsettle/internal/lines"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/internal/recent"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
@@ -37,6 +38,7 @@ type Engine struct {
 	quotaProject addedProject
 	durations    durations.Memory
 	outages      outages
+	recent       recent.Memory
 }
 
 // A Sender sends the attempts of one request.
@@ -95,8 +97,11 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 	var own request
 	own.call, own.description, own.sender, own.limits = c, &c.Description, adapter, &c.limits
 	answer := own.send()
-	if answer.OK() && !c.Route.Pass {
-		answer = c.settle(answer)
+	if answer.OK() {
+		if !c.Route.Pass {
+			answer = c.settle(answer)
+		}
+		c.remember(&answer)
 	}
 	c.leaveLine(false)
 	c.endTrace(&answer)
@@ -111,6 +116,7 @@ func (e *Engine) Poll(ctx context.Context, poll *apicall.Description, once apica
 		return apicall.Answer{Err: e.NotSent(err)}
 	}
 	answer := c.sendPoll(ctx, poll, once)
+	c.remember(&answer)
 	c.endTrace(&answer)
 	return answer
 }

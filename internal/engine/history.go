@@ -34,6 +34,8 @@ type history struct {
 
 	refusedSince time.Time
 
+	testEnds []time.Time // when each of the caller's tests runs out; zero until it accepts an error
+
 	spent      Allowances
 	count      [allowanceCount]int
 	lastResend float64 // how far before its limit the last resend goes, as a share of one gap

@@ -35,7 +35,7 @@ func (c *Call) change() lines.Change {
 // joinLine takes in a refusal, and reports whether a line will time the next attempt.
 func (c *Call) joinLine(v *refusal.Verdict) bool {
 	set := c.lines()
-	if set == nil || c.Project == "" || v.Kind != refusal.InFlight && v.Kind != refusal.Occupied {
+	if set == nil || c.Project == "" || v.Conflict || v.Kind != refusal.InFlight && v.Kind != refusal.Occupied {
 		return false
 	}
 	change := c.change()

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,11 +42,13 @@ type failingHost struct {
 	timer    *time.Timer
 }
 
-func hostAndMethod(d *apicall.Description) string { return d.URL.Host + " " + d.String() }
+func hostAndMethod(d *apicall.Description) string {
+	return strings.ToLower(d.URL.Host) + " " + d.String()
+}
 
 // note takes in an answer from a host.
 func (o *outages) note(d *apicall.Description, kind refusal.Kind) {
-	failed := kind == refusal.ServerError || kind == refusal.Broken
+	failed := kind.Outage()
 	if !failed && !o.watching.Load() {
 		return
 	}

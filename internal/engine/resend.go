@@ -43,6 +43,9 @@ func (r *request) send() apicall.Answer {
 			r.call.trace.result.Resends++
 		}
 		answer := r.sender.Send(r.context())
+		if answer.Status >= firstErrorStatus {
+			r.reconsider(&answer)
+		}
 		gated := r.report(&answer)
 		if answer.Kind() == refusal.Final { // a success, or an error that time will not cure
 			if r.past.mayBeApplied() {
@@ -56,7 +59,7 @@ func (r *request) send() apicall.Answer {
 			// The last resends are spread out, but a call gives up only at its limit.
 			return r.giveUp(timelimit.Sleep(r.context(), time.Until(limit.At)))
 		case next != inTime, !r.sender.Rewind():
-			return r.past.best() // another attempt is unsafe or too late, or its body is gone
+			return r.lastWord() // another attempt is unsafe or too late, or its body is gone
 		}
 		r.announce(&answer, limit)
 		if err := timelimit.Sleep(r.context(), r.past.pause); err != nil {
@@ -86,18 +89,19 @@ func (r *request) takeIn(answer apicall.Answer, gated bool) (prospect, timelimit
 }
 
 func (r *request) resendLimit() timelimit.Limit {
-	return r.limits.Resend(r.call.settings.Allowances[r.past.policy.allowance] - r.past.spentBy(time.Now()))
+	limit := r.limits.Resend(r.call.settings.Allowances[r.past.policy.allowance] - r.past.spentBy(time.Now()))
+	if until := r.past.last.Verdict.Until; !until.IsZero() {
+		limit = limit.Or(timelimit.Limit{At: until, Kind: timelimit.Allowance})
+	}
+	return limit
 }
 
 // mayResend reports whether another attempt is allowed, safe and of any use.
 func (r *request) mayResend(v *refusal.Verdict) bool {
-	route := &r.description.Route
 	switch {
 	case r.call.settings.NoResending:
 		return false
-	case v.Kind == refusal.Busy && route.Read:
-		return false // that the resource is not ready is the answer to a read
-	case r.isPoll() && route.LongPoll:
+	case r.isPoll() && r.description.Route.LongPoll:
 		return r.coversBucket(v) // the wait falls back to a GET, unless that would be refused too
 	case v.Kind.Ambiguous():
 		return r.description.Repeatable()
@@ -109,7 +113,7 @@ func (r *request) announce(answer *apicall.Answer, limit timelimit.Limit) {
 	event := observe.Resend{
 		Service: r.description.Service, Cause: string(answer.Verdict.Kind), Status: answer.Status,
 		Message: answer.Redact(answer.Verdict.Message, r.description), Quota: answer.Verdict.Quota.Name,
-		Poll: r.isPoll(), Delay: r.past.pause, Until: limit.At,
+		Change: answer.Verdict.Change, Poll: r.isPoll(), Delay: r.past.pause, Until: limit.At,
 	}
 	r.call.startTrace().emit(func(record observe.Record) { record.Resend(event) })
 	if hook := r.call.settings.OnResend; hook != nil {
@@ -121,12 +125,25 @@ func (r *request) announce(answer *apicall.Answer, limit timelimit.Limit) {
 func (r *request) giveUp(cause error) apicall.Answer {
 	switch canceled := errors.Is(cause, context.Canceled); {
 	case r.past != nil && !canceled:
-		return r.past.best()
+		return r.lastWord()
 	case r.past.mayBeApplied():
 		return apicall.Answer{Err: cause}
 	case r.isPoll() && errors.As(cause, new(*ratelimit.WaitError)):
 		return apicall.Answer{Err: apicall.ErrNoTurn, Verdict: &refusal.Verdict{Kind: refusal.Rate}}
 	}
+	return r.notSent(cause)
+}
+
+// lastWord returns the answer for a request that has failed and will not be resent.
+func (r *request) lastWord() apicall.Answer {
+	answer := r.past.best()
+	if answer.Kind() == refusal.Unsent && answer.Err != nil && !r.isPoll() {
+		return r.notSent(answer.Err)
+	}
+	return answer
+}
+
+func (r *request) notSent(cause error) apicall.Answer {
 	if t := r.call.trace; t != nil && !r.isPoll() {
 		t.result.Outcome = observe.NotSent
 	}

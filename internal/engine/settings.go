@@ -3,10 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/internal/recent"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
@@ -29,11 +31,13 @@ type Settings struct {
 	StrictDeadlines bool
 	Watcher         opwatch.Watcher // what to recognise and to wait for
 
-	NoResending  bool
-	NoRequestIDs bool
-	Priority     ratelimit.Priority
-	Allowances   Allowances
-	Time         timelimit.Settings
+	NoResending     bool
+	NoRequestIDs    bool
+	NoRecentChanges bool
+	ResendTests     []ResendTest
+	Priority        ratelimit.Priority
+	Allowances      Allowances
+	Time            timelimit.Settings
 
 	OnStart  func(opwatch.Operation)
 	OnResend func(observe.Resend)
@@ -45,7 +49,7 @@ func DefaultSettings() Settings {
 	return Settings{
 		Allowances: Allowances{
 			ForRate: 5 * time.Minute, ForExhausted: 3 * time.Minute, ForInFlight: 30 * time.Minute,
-			ForBusy: 2 * time.Minute, ForTransient: 2 * time.Minute,
+			ForBusy: 2 * time.Minute, ForTransient: 2 * time.Minute, forRecent: recent.Lifetime, forTests: math.MaxInt64,
 		},
 	}
 }

@@ -25,7 +25,7 @@ func (r *request) throttle() error {
 	if err := r.context().Err(); err != nil || r.call.engine.Limiter == nil {
 		return err
 	}
-	if r.past != nil && r.past.last.Verdict.Kind.Ambiguous() {
+	if r.past != nil && (r.past.last.Kind().Outage() || r.past.last.Kind() == refusal.Cut) {
 		if err := r.call.engine.outages.wait(r.context(), r.description, r.resendLimit().At); err != nil {
 			return err
 		}
@@ -150,7 +150,7 @@ func passedRateQuota(answer *apicall.Answer) bool {
 	switch answer.Kind() {
 	case refusal.ResourceRate, refusal.InFlight, refusal.Occupied, refusal.Busy:
 		return true
-	case refusal.Final:
+	case refusal.Final, refusal.Recent, refusal.Accepted:
 		return answer.Err == nil && answer.Status != unauthenticated && answer.Status != tooManyRequests
 	}
 	return answer.OK()

@@ -71,7 +71,7 @@ func (c *call) Send(ctx context.Context) apicall.Answer {
 	if c.Traced() {
 		req = req.WithContext(ctx)
 	}
-	answer := rest.Send(c.transport.Base, req)
+	answer := rest.Send(c.transport.Base, req, !c.Route.Read) // a read is resent however far it got
 	// Only a change with a key is repeated to get its answer whole. A read is
 	// never buffered, so its cut reaches its caller.
 	if answer.OK() && (c.Keyed || c.Route.BodyKey) && ctx.Err() == nil && c.isSpoiled(answer.Response) {

@@ -56,6 +56,7 @@ type Resend struct {
 	Status  int    // 0 after a broken connection
 	Message string
 	Quota   string        // the limit's name, if Google gave one
+	Change  string        // the recent change that the request waits for, if any
 	Poll    bool          // the request was a poll
 	Delay   time.Duration // the least that the call now waits; a queue may add to it
 	Until   time.Time     // when the call gives up, unless its queue moves
@@ -77,7 +78,7 @@ const (
 const (
 	Answered Outcome = "answered" // a status under 400
 	Rejected Outcome = "rejected" // an error status, or a network error
-	NotSent  Outcome = "not_sent" // it gave up in a queue
+	NotSent  Outcome = "not_sent" // it gave up in a queue, or could not reach Google
 )
 
 // Canceled is the outcome of any call whose context was canceled.

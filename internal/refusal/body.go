@@ -11,19 +11,21 @@ import (
 // An errorBody is the "error" of Google's error responses.
 type errorBody struct {
 	Message string
+	Status  scalar
 	Errors  []struct{ Reason, Message string }
 	Details []detail
 	// Operation is set when this library made the response from a failed operation.
 	Operation string `json:"gcpsettleOperation"`
 }
 
-// A detail is an ErrorInfo, a RetryInfo or a QuotaFailure.
+// A detail is an ErrorInfo, a RetryInfo, a QuotaFailure or a PreconditionFailure.
 type detail struct {
 	Reason     string
 	Metadata   map[string]scalar
 	Metadatas  map[string]scalar // Compute's spelling
 	RetryDelay scalar
 	Violations []struct {
+		Type                              string
 		QuotaID, QuotaMetric, Description string
 		QuotaValue                        scalar
 		QuotaDimensions                   struct{ Model scalar }
@@ -51,20 +53,32 @@ func parseBody(data []byte) errorBody {
 	return body
 }
 
-func (b *errorBody) hasReason(reasons ...string) bool {
+// reasons returns the codes in the older list of errors and in the details.
+func (b *errorBody) reasons() (reasons []string) {
 	for _, e := range b.Errors {
-		if slices.Contains(reasons, e.Reason) {
-			return true
+		reasons = append(reasons, e.Reason)
+	}
+	for _, d := range b.Details {
+		reasons = append(reasons, d.Reason)
+		for _, v := range d.Violations {
+			reasons = append(reasons, v.Type)
 		}
 	}
-	return slices.ContainsFunc(b.Details, func(d detail) bool { return slices.Contains(reasons, d.Reason) })
+	return slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
 }
+
+func (b *errorBody) hasReason(wanted ...string) bool {
+	return slices.ContainsFunc(b.reasons(), func(reason string) bool { return slices.Contains(wanted, reason) })
+}
+
+// bluntReasons say no more than a status does.
+var bluntReasons = []string{"", "badRequest", "failedPrecondition", "aborted", "conflict"}
 
 // hasSharpReason reports whether a reason says more than the status does. The
 // message may then quote the user's own words, and must not be searched.
 func (b *errorBody) hasSharpReason() bool {
 	for _, e := range b.Errors {
-		if e.Reason != "" && e.Reason != "failedPrecondition" && e.Reason != "badRequest" {
+		if !slices.Contains(bluntReasons, e.Reason) {
 			return true
 		}
 	}
@@ -97,3 +111,22 @@ func (b *errorBody) retryDelay() (delay time.Duration) {
 
 // Message returns the message in an error's body, if it has one.
 func Message(body []byte) string { return parseBody(body).Message }
+
+// An Error is what a fault says, for the rules that lie outside this package.
+type Error struct {
+	Status            int
+	Reasons           []string
+	Message           string
+	Service, Consumer string // from its ErrorInfo
+	Hint              time.Duration
+}
+
+// ErrorOf reads a fault. It reports false for a failed operation, which this
+// library has put in the form of an error.
+func ErrorOf(f Fault) (Error, bool) {
+	b := parseBody(f.Body)
+	return Error{
+		Status: f.Status, Reasons: b.reasons(), Message: b.Message, Service: b.metadata("service"), Consumer: b.metadata("consumer"),
+		Hint: max(f.RetryAfter, b.retryDelay()),
+	}, b.Operation == ""
+}

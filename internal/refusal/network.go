@@ -2,53 +2,87 @@ package refusal
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"regexp"
 	"syscall"
-
-	"golang.org/x/oauth2"
 )
 
-// The errors of net/http's HTTP/2 have no exported types, and oauth2 flattens
-// those of a token fetch to text.
-var (
-	brokenInText = regexp.MustCompile(
-		`(?i)connection|broken pipe|GOAWAY|stream error|http2: |\bEOF\b|i/o timeout|handshake timeout|server misbehaving`)
-	lastingInText = regexp.MustCompile(`no such host|x509: |tls: (failed to verify|first record)|remote error: tls|invalid header`)
-)
+// A Trace is what was seen of an attempt on its way to the network. The zero
+// Trace has seen nothing, which proves nothing.
+type Trace struct {
+	Host         string // that the attempt was meant for
+	NoConnection bool   // one was asked for, and none was given
+	Written      bool   // a request went to Host
+	WithToken    bool   // and had credentials, so it was no fetch of them
+}
 
 // OfError judges an error from a RoundTripper. One that it does not know is
 // Final, since a token source may fail with any error.
-func OfError(err error) *Verdict {
-	if passing(err) {
-		return &Verdict{Kind: Broken, Message: err.Error()}
+func OfError(err error, seen Trace) *Verdict {
+	v := &Verdict{Message: err.Error()}
+	ofToken, passes := judgeTokenError(err, seen.Host)
+	switch {
+	case errors.Is(err, context.Canceled), ofToken && !passes, !ofToken && !isPassing(err):
+		v.Kind = Final
+	// A layer below may have sent the request once, and failed on its own second try.
+	case ofToken && !seen.WithToken, !seen.Written && (seen.NoConnection || isConnecting(err)):
+		v.Kind = Unsent
+	default:
+		v.Kind = Broken
 	}
-	return &Verdict{}
+	return v
 }
 
-func passing(err error) bool {
-	if errors.Is(err, context.Canceled) || lastingInText.MatchString(err.Error()) {
-		return false
-	}
-	var token *oauth2.RetrieveError
-	if errors.As(err, &token) {
-		return token.Response != nil &&
-			(token.Response.StatusCode >= serverError || token.Response.StatusCode == tooManyRequests)
-	}
-	var dns *net.DNSError
-	if errors.As(err, &dns) {
-		return !dns.IsNotFound
-	}
+// untypedBreak matches the errors with which net/http reports a broken connection
+// and that have no exported type. They are known by how their own text starts.
+var untypedBreak = regexp.MustCompile(`^(stream error: stream ID |connection error: [A-Z_]+$` +
+	`|http2: (client conn|server sent GOAWAY|Transport received (Server's graceful shutdown )?GOAWAY|Transport: cannot retry|no cached connection|timeout )` +
+	`|http: server closed idle connection|net/http: HTTP/1.x transport connection broken)` +
+	// These are the system's own words, from a base that has flattened its error.
+	`|(^|: )(connection reset by peer|broken pipe|unexpected EOF|i/o timeout)$`)
+
+// isPassing reports whether an error is the network's, and may not come again.
+func isPassing(err error) bool {
 	var (
+		dns       *net.DNSError
+		op        *net.OpError
 		timeout   interface{ Timeout() bool }
 		temporary interface{ Temporary() bool }
-		op        *net.OpError
 	)
-	return errors.As(err, &op) ||
-		errors.As(err, &timeout) && timeout.Timeout() ||
-		errors.As(err, &temporary) && temporary.Temporary() ||
+	switch {
+	case errors.As(err, &dns):
+		return !dns.IsNotFound
+	case errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, new(tls.RecordHeaderError)), errors.As(err, new(*net.AddrError)):
+		return false
+	case errors.As(err, &op):
+		return !hasOp(err, "remote error", "local error") // a TLS alert
+	}
+	return errors.As(err, &timeout) && timeout.Timeout() || errors.As(err, &temporary) && temporary.Temporary() ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) ||
-		brokenInText.MatchString(err.Error())
+		inChain(err, func(e error) bool { return untypedBreak.MatchString(e.Error()) })
+}
+
+// isConnecting reports whether an error can only have come while connecting.
+func isConnecting(err error) bool {
+	return errors.As(err, new(*net.DNSError)) || hasOp(err, "dial", "proxyconnect") ||
+		inChain(err, func(e error) bool { return e.Error() == "net/http: TLS handshake timeout" })
+}
+
+func hasOp(err error, one, other string) bool {
+	return inChain(err, func(e error) bool {
+		op, ok := e.(*net.OpError) //nolint:errorlint // One may wrap another.
+		return ok && (op.Op == one || op.Op == other)
+	})
+}
+
+func inChain(err error, match func(error) bool) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if match(err) {
+			return true
+		}
+	}
+	return false
 }

@@ -17,8 +17,11 @@ const (
 	Exhausted    Kind = "exhausted"     // a 429 with no sign of being a rate limit
 	ResourceRate Kind = "resource_rate" // one object, bucket or table is changed too often
 	InFlight     Kind = "in_flight"     // too many operations are running
-	Occupied     Kind = "occupied"      // a GKE cluster or Cloud SQL instance runs another operation
-	Busy         Kind = "busy"          // any other resource is not ready
+	Occupied     Kind = "occupied"      // the resource runs another operation
+	Busy         Kind = "busy"          // the resource is not ready, or the request lost a race
+	Recent       Kind = "recent_change" // a change has not yet reached all of Google
+	Accepted     Kind = "resend_if"     // the caller's own test accepts the error
+	Unsent       Kind = "not_sent"      // the request did not reach Google whole
 	ServerError  Kind = "server_error"  // a 5xx; the request may have been applied
 	Broken       Kind = "connection"    // a broken connection; the request may have been applied
 	Cut          Kind = "cut_body"      // the answer broke off; the request may have been applied
@@ -26,6 +29,9 @@ const (
 
 // Ambiguous reports whether the server may have acted on the request.
 func (k Kind) Ambiguous() bool { return k == ServerError || k == Broken || k == Cut }
+
+// Outage reports whether the answer is what a host that is down would give.
+func (k Kind) Outage() bool { return k == ServerError || k == Broken || k == Unsent }
 
 // A Verdict is what an answer means for its request.
 type Verdict struct {
@@ -36,6 +42,17 @@ type Verdict struct {
 	Date    time.Time     // the server's clock, or zero
 	// OfResource says, for InFlight, that the cap is on one resource's operations.
 	OfResource bool
+	// Conflict says, for Occupied and Busy, that nothing shows which other calls
+	// would meet the same, and that the answer can also mean "read again".
+	Conflict bool
+	// Change names what a Recent error waits for.
+	Change string
+	// Until ends the resends of a Recent or Accepted error, unless it is zero.
+	Until time.Time
+
+	aborted  bool // the code is ABORTED
+	ofJob    bool // the limit was met by a BigQuery job, not by the request
+	timedOut bool // a 408
 }
 
 var (
@@ -43,20 +60,20 @@ var (
 	onResource   = regexp.MustCompile(`(?i)\b(cluster|instance)\b`)
 	objectRate   = regexp.MustCompile(`(?i)^the (object|bucket) .* exceed|change requests to the (object|bucket)`)
 	resourceRate = regexp.MustCompile(`(?i)(for this|your) (table|dataset)|per (table|dataset)|rate exceeded for resource`)
-	occupied     = regexp.MustCompile(
-		`(?i)incompatible operation|operation operation-\S+ is (currently|already running) ?|cluster is currently being |try again once it is done`)
-	busy = regexp.MustCompile(`(?i)(peering|route) operation in progress`)
 	// inScript is a position in a BigQuery script, whose earlier statements have run.
-	inScript   = regexp.MustCompile(`at \[\d+:\d+\]\.?$`)
-	rateInText = regexp.MustCompile(`(?i)\brate[ -]limit|too many requests`)
+	inScript         = regexp.MustCompile(`at \[\d+:\d+\]\.?$`)
+	rateQuotaInProse = regexp.MustCompile(`^Quota exceeded for quota (metric|group) '[^']*' and limit '[^']* per (\d+ )?(second|minute)`)
+	rateInText       = regexp.MustCompile(`(?i)\brate[ -]limit|too many requests`)
 )
 
 // The statuses that time may cure, by the HTTP number that Google gives each code.
 const (
 	badRequest          = 400
 	forbidden           = 403
+	requestTimeout      = 408
 	conflict            = 409
 	tooManyRequests     = 429
+	clientClosed        = 499
 	serverError         = 500 // and above, but for these two
 	notImplemented      = 501
 	versionNotSupported = 505
@@ -75,11 +92,18 @@ type Fault struct {
 // Final, and its body need not be read.
 func MayPass(status int) bool {
 	switch status {
-	case badRequest, forbidden, conflict, tooManyRequests:
+	case badRequest, forbidden, requestTimeout, conflict, tooManyRequests:
 		return true
 	}
+	return isServerError(status)
+}
+
+func isServerError(status int) bool {
 	return status >= serverError && status != notImplemented && status != versionNotSupported
 }
+
+// IsRejection reports whether a status says that the request was not applied.
+func IsRejection(status int) bool { return badRequest <= status && status < clientClosed }
 
 // Of judges a fault.
 func Of(f Fault) *Verdict {
@@ -95,24 +119,29 @@ func Of(f Fault) *Verdict {
 	return v
 }
 
+// rateReasons are the reasons that Google gives a rate limit, under a 429, a 403 or a 400.
+var rateReasons = []string{
+	"rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED", "jobRateLimitExceeded", "servingLimitExceeded",
+	"RESOURCE_OPERATION_RATE_EXCEEDED",
+}
+
 func (v *Verdict) classify(status int, b *errorBody) Kind {
-	saysRate := b.hasReason("rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED")
+	// Some of Compute's 403s name a quota for each minute only in prose.
+	saysRate := b.hasReason(rateReasons...) || status == forbidden && rateQuotaInProse.MatchString(b.Message)
 	tooMany := b.hasReason("CONCURRENT_OPERATIONS_QUOTA_EXCEEDED")
 	switch {
 	case b.Operation != "":
 		return Final // a failed operation, whatever its codes
-	case status >= serverError:
+	case status >= serverError, status == requestTimeout && b.Status == "DEADLINE_EXCEEDED":
 		return ServerError
-	case status == tooManyRequests, status == forbidden && (saysRate || tooMany):
+	case status == requestTimeout:
+		v.timedOut = true
+		return Unsent
+	case status == tooManyRequests, status != conflict && (saysRate || tooMany):
+		v.ofJob = b.hasReason("jobRateLimitExceeded")
 		return v.classifyQuota(b, saysRate, tooMany)
-	case b.hasReason("operationInProgress", "CLUSTER_ALREADY_HAS_OPERATION"):
-		return Occupied
-	case b.hasReason("resourceNotReady", "RESOURCE_NOT_READY"), busy.MatchString(b.Message):
-		return Busy
-	case status == badRequest && !b.hasSharpReason() && occupied.MatchString(b.Message):
-		return Occupied
 	}
-	return Final
+	return v.classifyBusy(status, b)
 }
 
 func (v *Verdict) classifyQuota(b *errorBody, saysRate, tooMany bool) Kind {

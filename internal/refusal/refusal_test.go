@@ -38,7 +38,7 @@ var kinds = []struct {
 	{"a 429 in HTML", 429, "<html>Too Many Requests</html>", refusal.Exhausted},
 	{"a 403 in HTML", 403, "<html>rateLimitExceeded</html>", refusal.Final},
 	{"the word quota", 403, says("forbidden", "The quota project is not set"), refusal.Final},
-	{"a rate reason on a 400", 400, says("rateLimitExceeded", "m"), refusal.Final},
+	{"a rate reason on a 400", 400, says("rateLimitExceeded", "m"), refusal.Rate},
 	{"per day in the message", 403, says("rateLimitExceeded", "limit 'Queries per day' of service"), refusal.Final},
 	{"per day in the limit", 429, info(`"metadata":{"quota_limit":"defaultPerDayPerProject"}`), refusal.Final},
 	{"per day in the unit", 429, info(`"metadatas":{"quotaUnit":"1/d/{project}"}`), refusal.Final},

@@ -30,9 +30,10 @@ func (p Poller) Poll(parent context.Context, poll *apicall.Description) apicall.
 	}
 	ctx, cancel := context.WithTimeout(parent, limit)
 	defer cancel()
-	resp, err := p.Base.RoundTrip(newRequest(ctx, poll)) //nolint:bodyclose // It is closed below.
+	req := newRequest(ctx, poll)
+	resp, err := p.Base.RoundTrip(req) //nolint:bodyclose // It is closed below.
 	if err != nil || resp == nil {
-		answer := unanswered(ctx, p.Base, err)
+		answer := unanswered(p.Base, req, err, nil)
 		if ctx.Err() != nil && parent.Err() == nil {
 			answer.Err = fmt.Errorf("no answer to a poll in %v", limit)
 			answer.Verdict = &refusal.Verdict{Kind: refusal.Broken, Message: answer.Err.Error()}

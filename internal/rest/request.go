@@ -3,6 +3,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -38,25 +39,34 @@ func verb(req *http.Request) string {
 	return req.Method
 }
 
-// Send sends a request once, and judges what comes back.
-func Send(base http.RoundTripper, req *http.Request) apicall.Answer {
+// Send sends a request once, and judges what comes back. If watch is set, a failure
+// is judged also by how far the request got, at the cost of a few allocations.
+func Send(base http.RoundTripper, req *http.Request, watch bool) apicall.Answer {
+	var wire *wireTrace
+	if watch {
+		var ctx context.Context
+		ctx, wire = traceWire(req.Context(), cmp.Or(req.Host, req.URL.Host))
+		req = req.WithContext(ctx)
+	}
 	resp, err := base.RoundTrip(req) //nolint:bodyclose // It is in the answer.
 	switch {
 	case err != nil || resp == nil:
-		return unanswered(req.Context(), base, err)
+		return unanswered(base, req, err, wire)
 	case refusal.MayPass(resp.StatusCode):
 		return apicall.Answer{Status: resp.StatusCode, Response: (*response)(resp), Verdict: Judge(resp)}
 	}
 	return AnswerOf(resp)
 }
 
-// unanswered judges an attempt that got no response.
-func unanswered(ctx context.Context, base http.RoundTripper, err error) apicall.Answer {
+// unanswered judges an attempt that got no response. The trace may be nil.
+func unanswered(base http.RoundTripper, req *http.Request, err error, wire *wireTrace) apicall.Answer {
 	switch {
 	case err == nil:
 		return apicall.Answer{Err: fmt.Errorf("transport: %T returned neither a response nor an error", base)}
-	case ctx.Err() != nil:
+	case req.Context().Err() != nil:
 		return apicall.Answer{Err: err}
+	case wire == nil:
+		return apicall.Answer{Err: err, Verdict: refusal.OfError(err, refusal.Trace{Host: req.URL.Host})}
 	}
-	return apicall.Answer{Err: err, Verdict: refusal.OfError(err)}
+	return apicall.Answer{Err: err, Verdict: refusal.OfError(err, wire.result())}
 }

@@ -90,19 +90,28 @@ const FailedOperationHeader = "Gcpsettle-Failed-Operation"
 // Judge says whether time can cure a response. It reads ahead in the body only
 // if the status leaves room for doubt, and the response's reader loses nothing.
 func Judge(resp *http.Response) *refusal.Verdict {
-	if !refusal.MayPass(resp.StatusCode) || resp.Header[FailedOperationHeader] != nil {
-		return &refusal.Verdict{}
+	if refusal.MayPass(resp.StatusCode) {
+		if fault, ok := (*response)(resp).Fault(); ok {
+			return refusal.Of(fault)
+		}
 	}
-	body := Peek(resp)
+	return &refusal.Verdict{}
+}
+
+func (r *response) Fault() (refusal.Fault, bool) {
+	if r.Header[FailedOperationHeader] != nil {
+		return refusal.Fault{}, false
+	}
+	body := r.Peek()
 	body.Fill(readahead.MaxError)
 	if body.End() == nil || !body.Detach(readahead.MaxError) {
-		return &refusal.Verdict{} // too long for an error of Google's: it passes through whole
+		return refusal.Fault{}, false
 	}
-	date, _ := http.ParseTime(resp.Header.Get("Date"))
-	return refusal.Of(refusal.Fault{
-		Status: resp.StatusCode, Body: body.Bytes(), Cut: body.Cut() != nil,
-		RetryAfter: retryAfter(resp.Header.Get("Retry-After"), date), Date: date,
-	})
+	date, _ := http.ParseTime(r.Header.Get("Date"))
+	return refusal.Fault{
+		Status: r.StatusCode, Body: body.Bytes(), Cut: body.Cut() != nil,
+		RetryAfter: retryAfter(r.Header.Get("Retry-After"), date), Date: date,
+	}, true
 }
 
 // retryAfter reads seconds, or a date, which is measured from the server's own

@@ -50,9 +50,9 @@ func writesByGET(service, path string) bool {
 	return false
 }
 
-// servesAPI reports whether the server is one of Google's APIs, or stands in for
+// ServesAPI reports whether the server is one of Google's APIs, or stands in for
 // one. Anybody else's GET may send a message or charge a card.
-func servesAPI(service string, u *url.URL) bool {
+func ServesAPI(service string, u *url.URL) bool {
 	switch host := apiurl.Hostname(u); {
 	case apiurl.IsLocal(host), apiurl.OnGoogleHost(u), isUnder(host, userDataDomains), isUnder(host, downloadDomains):
 		return true

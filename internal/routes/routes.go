@@ -35,7 +35,7 @@ func Of(service, method string, u *url.URL) Route {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions:
 		path := trimSlashes(u.Path)
-		reads := strings.HasSuffix(u.Host, ".googleapis.com") || servesAPI(service, u)
+		reads := strings.HasSuffix(u.Host, ".googleapis.com") || ServesAPI(service, u)
 		// Colaboratory's long poll is a GET.
 		return Route{Read: reads && !writesByGET(service, path), LongPoll: strings.HasSuffix(path, ":wait"), Pass: true}
 	}

@@ -30,14 +30,7 @@ var streams = []string{"actions.execute"}
 // object can name. Any other body in a success then leaves its outcome unknown.
 func OwesObject(call *apicall.Description) bool {
 	return IsCertain(call) && !slices.Contains(streams, call.Route.Name) &&
-		!asksForOtherFormat(call) && !leavesUploadOpen(call) && !IsDryRun(call)
-}
-
-// IsDryRun reports whether the call only asks for validation. Cloud Run v1 says
-// so with dryRun=all.
-func IsDryRun(call *apicall.Description) bool {
-	value, _ := apiurl.Param(call.URL.RawQuery, "dryRun")
-	return strings.EqualFold(value, "all") || call.DryRun()
+		!asksForOtherFormat(call) && !leavesUploadOpen(call) && !call.DryRun()
 }
 
 func asksForOtherFormat(call *apicall.Description) bool {

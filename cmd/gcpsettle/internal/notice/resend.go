@@ -17,6 +17,10 @@ func (p *Printer) Resending(r transport.Resend) {
 	if r.Delay < longBackoff {
 		return
 	}
+	if r.Change != "" {
+		p.once(r.Service+" "+r.Cause, "a call to "+r.Service+" waits for "+r.Change+" to take effect")
+		return
+	}
 	answer := r.Message
 	if r.Status != 0 {
 		answer = fmt.Sprintf("HTTP %d %s", r.Status, answer)

@@ -1,0 +1,39 @@
+package apicall
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+)
+
+// preconditionNames are the fields and parameters with which a request depends on an earlier read.
+const preconditionNames = `[\w.]*(etag|fingerprint|transaction(_?id)?|preconditions?)` +
+	`|current_?document[\w.]*|(resource|base|settings)_?version|if\w+match`
+
+var (
+	preconditionParam  = regexp.MustCompile(`(?i)^(` + preconditionNames + `)$`)
+	preconditionField  = regexp.MustCompile(`(?i)"(` + preconditionNames + `)"\s*:\s*("[^"]|[{\[\d])`)
+	preconditionHeader = regexp.MustCompile(`(?i)^(x-goog-(copy-source-)?)?if-`)
+)
+
+// Conditional reports whether the request holds an etag, a fingerprint, a
+// precondition or a transaction, at any depth. A body that cannot be searched may.
+func (d *Description) Conditional() bool {
+	for name := range d.Header {
+		if preconditionHeader.MatchString(name) {
+			return true
+		}
+	}
+	for name, value := range apiurl.Params(d.URL.RawQuery) {
+		if value != "" && preconditionParam.MatchString(name) {
+			return true
+		}
+	}
+	if strings.Contains(apiurl.Header(d.Header, "Content-Type", "content-type"), "protobuf") ||
+		apiurl.Header(d.Header, "Content-Encoding", "content-encoding") != "" {
+		return true
+	}
+	body := d.bodyStart()
+	return len(body) == maxBodyLook || preconditionField.Match(body)
+}

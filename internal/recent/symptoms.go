@@ -1,0 +1,146 @@
+package recent
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+// A symptom is an error that Google gives while a change has not reached all of
+// it. Each is also what a lasting mistake gets, so it counts only if it points at
+// a change that is remembered.
+//
+// The groups "name" and "project" in the patterns say which. An API or a project
+// that they leave open is the one in the error's ErrorInfo, or else the call's.
+type symptom struct {
+	of       kind
+	statuses []int
+	reason   string // one of the error's reasons; empty for any
+	message  string
+	path     string
+}
+
+const (
+	email = `(?P<name>[\w.+-]+@[\w.-]*\w)`
+	// mayNotExist is how IAM refuses a caller without saying whether a thing exists.
+	mayNotExist = `\(or it may not exist\)`
+	// An account's own methods, and not those of one of its keys.
+	ofAccount = `/serviceAccounts/(?P<name>[^/:]+)(:\w+|/keys(:upload)?)?$`
+)
+
+// symptoms is the table of what Google answers after each kind of change. A 404
+// for something inside a new resource is the usual answer, and no row matches it.
+var symptoms = []symptom{
+	// A new service account, as a member of a policy or as what a resource runs as.
+	{of: newAccount, statuses: []int{400, 403, 404}, message: email + `['"\])]* (does not exist|doesn't exist|(was |is )?not found|` + mayNotExist + `)`},
+	{of: newAccount, statuses: []int{400, 404}, message: `((invalid|unknown) service account|not found for email)\W+` + email},
+	{of: newAccount, statuses: []int{404}, path: ofAccount},
+	{of: newAccount, statuses: []int{403}, path: ofAccount, message: mayNotExist},
+	{of: newKey, statuses: []int{404}, path: `/serviceAccounts/[^/]+/keys/(?P<name>[^/:]+)(:\w+)?$`},
+	{of: newRole, statuses: []int{400}, message: `^role \(?(?P<name>\w+/[^/]+/roles/[\w.]*\w)\)? does not exist`},
+
+	// An API that has just been enabled, and its service agent.
+	{of: enabledAPI, statuses: []int{400, 403}, message: `/apis/api/(?P<name>[\w.-]+)/overview\?project=(?P<project>[\w.:-]*\w)`},
+	{of: enabledAPI, statuses: []int{400, 403}, reason: "SERVICE_DISABLED"},
+	{of: enabledAPI, statuses: []int{403}, reason: "accessNotConfigured", message: `^(.*?\bproject (?P<project>[\w.:-]+) before)?`},
+	{of: enabledAPI, statuses: []int{400, 403}, message: `while using the .* service agent`},
+	{of: enabledAPI, statuses: []int{400}, message: `\bservice-(?P<project>\d+)@gcp-sa-(?P<name>[a-z]+)\.\S+ (does not exist|(was )?not found)`},
+	{of: enabledAPI, statuses: []int{404}, message: `unable to retrieve p4sa`},
+
+	// A new project, its organization policy, App Engine's account in it, and its billing.
+	{of: newProject, statuses: []int{403, 404}, path: `/v\d\w*/projects/(?P<project>[^/:]+)(:\w+IamPolicy|:getAncestry|/billingInfo)?$`},
+	{of: newProject, statuses: []int{400, 403, 404}, message: `^(the resource 'projects/|project ['"]?)(?P<project>[\w-]+)['"]? (was )?not found`},
+	{of: newProject, statuses: []int{400}, message: `retry this operation`},
+	{of: newProject, statuses: []int{404}, message: `unable to retrieve p4sa`},
+	{of: newProject, statuses: []int{403}, message: `'orgpolicy\.polic\w+\.(create|update|set)' denied on .*/projects/(?P<project>[\w-]+)/policies/.*` + mayNotExist},
+	{of: linkedBilling, statuses: []int{400, 403}, reason: "BILLING_DISABLED"},
+	{of: linkedBilling, statuses: []int{400, 403}, message: `^billing account for project '(?P<project>[\w-]+)' is not (found|open)`},
+	{of: linkedBilling, statuses: []int{400, 403}, message: `billing (to be|must be|is not|has not been) enabled|billing account .*\babsent\b|absent billing account`},
+
+	// A new group: itself, its members, and as a member of a policy.
+	{of: newGroup, statuses: []int{404}, path: `/groups/(?P<name>[^/:]+)$`},
+	{of: newGroup, statuses: []int{403, 404}, path: `/groups/(?P<name>[^/:]+)`, message: `: groupKey$|denied for group resource`},
+	{of: newGroup, statuses: []int{400}, message: `^group ` + email + ` does not exist`},
+
+	{of: newDataset, statuses: []int{404}, path: `/(?P<name>projects/[^/]+/locations/[^/]+/datasets/[^/:]+)`, message: `dataset not initialized`},
+
+	// A Compute resource is still in use by one that is gone.
+	{of: deletedResource, statuses: []int{400}, reason: "resourceInUseByAnotherResource", message: `used by '[^']*?(?P<name>projects/[^',]+)'`},
+}
+
+// A matcher is a symptom with its patterns compiled.
+type matcher struct {
+	*symptom
+	message, path *regexp.Regexp
+}
+
+var matchers = sync.OnceValue(func() []matcher {
+	list := make([]matcher, len(symptoms))
+	for i := range symptoms {
+		s := &symptoms[i]
+		list[i] = matcher{s, regexp.MustCompile(`(?i)` + s.message), regexp.MustCompile(s.path)}
+	}
+	return list
+})
+
+// A suspect is the change that an error points at.
+type suspect struct {
+	name    string
+	project string // as the error states it, or empty
+}
+
+// match reports whether an error has the symptom, and which change it points at.
+func (m matcher) match(call *apicall.Description, e *refusal.Error) (s suspect, ok bool) {
+	if !slices.Contains(m.statuses, e.Status) || m.reason != "" && !slices.Contains(e.Reasons, m.reason) ||
+		!s.capture(m.path, call.URL.Path) || !s.capture(m.message, e.Message) {
+		return s, false
+	}
+	switch m.of {
+	case enabledAPI:
+		if s.name = cmp.Or(s.name, e.Service, call.Service); !strings.Contains(s.name, ".") {
+			s.name += ".googleapis.com"
+		}
+		fallthrough
+	case linkedBilling:
+		s.project = cmp.Or(s.project, last(e.Consumer))
+	case newProject:
+		// Such an error is about the API, or about the project that pays for the call.
+		return s, !slices.Contains(e.Reasons, "SERVICE_DISABLED") && !slices.Contains(e.Reasons, "accessNotConfigured")
+	}
+	return s, true
+}
+
+func (s *suspect) capture(pattern *regexp.Regexp, text string) bool {
+	groups := pattern.FindStringSubmatch(text)
+	if groups == nil {
+		return false
+	}
+	if i := pattern.SubexpIndex("name"); i >= 0 {
+		s.name = groups[i]
+	}
+	if i := pattern.SubexpIndex("project"); i >= 0 {
+		s.project = groups[i]
+	}
+	return true
+}
+
+var (
+	appPath     = regexp.MustCompile(`/apps(?:/([^/:]+)|$)`)
+	accountPath = regexp.MustCompile(`/serviceAccounts/([^/:]+)`)
+)
+
+// projectsOf returns the projects that a call names.
+func projectsOf(call *apicall.Description) []string {
+	inQuery, _ := apiurl.Param(call.URL.RawQuery, "project")
+	projects := []string{call.Project, call.QuotaProject(), inQuery}
+	if app := appPath.FindStringSubmatch(call.URL.Path); app != nil && call.Project == "" {
+		projects = append(projects, app[1], call.Body().Text("id")) // an App Engine app has its project's ID
+	}
+	return projects
+}

@@ -1,0 +1,67 @@
+package refusal
+
+import (
+	"regexp"
+	"slices"
+)
+
+var (
+	// occupied is GKE's prose for a cluster that runs another operation.
+	occupied = regexp.MustCompile(
+		`(?i)incompatible operation|operation operation-\S+ is (currently|already running) ?|cluster is currently being |try again once it is done`)
+	networkBusy = regexp.MustCompile(`(?i)(peering|route) operation in progress`)
+	// otherOperation is how Apigee, App Engine, Cloud Functions, Cloud Scheduler,
+	// Service Usage and others say that they take one change at a time.
+	otherOperation = regexp.MustCompile(`(?i)locked by another operation|unable to queue the operation|calls cannot be queued` +
+		`|\b(another|other|conflicting) (\w+ ){1,4}(in progress|still running|already running)|\boperation\b.* is already in progress`)
+	// Cloud Storage also says "conflict" for a name that is taken and a bucket that
+	// is not empty. Programs provoke those on purpose.
+	lastingConflict = regexp.MustCompile(`(?i)already (exist|own|in use|taken)|not available|(not|isn't|non)[ -]empty`)
+	lostRace        = regexp.MustCompile(`(?i)try again|\bretry\b|concurrent|contention|(edited|modified|changed) (during|while)`)
+	beingDeleted    = regexp.MustCompile(`(?i)being deleted|pending delet|\bdelet(e|ion) (operation )?(is )?(already )?in progress`)
+)
+
+// classifyBusy judges a 400, 403 or 409 that is not about a quota.
+func (v *Verdict) classifyBusy(status int, b *errorBody) Kind {
+	switch {
+	case b.hasReason("operationInProgress", "CLUSTER_ALREADY_HAS_OPERATION"):
+		return Occupied
+	case b.hasReason("resourceNotReady", "RESOURCE_NOT_READY"), networkBusy.MatchString(b.Message):
+		return Busy
+	case status == badRequest && !b.hasSharpReason() && occupied.MatchString(b.Message):
+		return Occupied
+	case status == badRequest && b.hasReason("KEY_PENDING_GENERATION"):
+		v.Change = "the generation of a KMS key version"
+		return Recent
+	case status == forbidden, b.hasSharpReason(), b.Status == "ALREADY_EXISTS", lastingConflict.MatchString(b.Message):
+		return Final
+	case otherOperation.MatchString(b.Message):
+		v.Conflict = true
+		return Occupied
+	case status == conflict && (b.Status == "ABORTED" || b.hasReason("aborted")):
+		v.Conflict, v.aborted = true, true
+		return Busy
+	case status == conflict && b.hasReason("conflict"):
+		v.Conflict = true
+		return Busy
+	}
+	return Final
+}
+
+// weighConflict judges a conflict again, in the light of its request.
+func (v *Verdict) weighConflict(r Request) Kind {
+	updates := slices.Contains([]string{"PATCH", "PUT"}, r.Verb)
+	switch {
+	case r.Read:
+		return Final
+	case r.Verb == "DELETE" && beingDeleted.MatchString(v.Message):
+		return Final // a resend could only end in a 404
+	case v.Kind == Busy && !v.aborted && !updates && !lostRace.MatchString(v.Message):
+		return Final // on a create or a delete, a bare "conflict" is usually about what exists
+	case r.Conditional():
+		return Final // the caller has to read again
+	case v.aborted && r.Starts:
+		return Occupied // as AIP-151 has it, and the other operation may take minutes
+	}
+	return v.Kind
+}

@@ -1,0 +1,28 @@
+package refusal
+
+import "strings"
+
+// A Request is what bears on the meaning of an answer to it.
+type Request struct {
+	Verb, Path string
+	Read       bool // it changes nothing
+	Starts     bool // it starts an operation
+	UserCode   bool // it goes to a server that the user wrote
+	// Conditional reports whether it holds an etag, a fingerprint, a precondition or a transaction.
+	Conditional func() bool
+}
+
+// Weigh corrects a verdict that the same answer to another request would deserve.
+func (v *Verdict) Weigh(r Request) {
+	readsJob := r.Read && strings.Contains(r.Path, "/bigquery/") && strings.Contains(r.Path, "/queries/")
+	switch {
+	case v.Conflict:
+		v.Kind = v.weighConflict(r)
+	case v.Kind == Busy && r.Read:
+		v.Kind = Final // that the resource is not ready is the answer to a read
+	case v.ofJob && (r.Read || strings.HasSuffix(r.Path, "/jobs")), v.Kind == ResourceRate && readsJob:
+		v.Kind = Final // that BigQuery job has failed for good, and its ID is spent
+	case v.timedOut && r.UserCode:
+		v.Kind = ServerError // Cloud Functions answers 408 when a function runs too long
+	}
+}

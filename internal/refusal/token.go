@@ -1,0 +1,80 @@
+package refusal
+
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/compute/metadata"
+	"golang.org/x/oauth2"
+)
+
+// Impersonation wraps the failure of one request in that of another.
+const (
+	ownWords  = `[^"{<\n]*?`
+	inRequest = `(?:Get|Post) "[^"]*": `
+)
+
+// Both of Google's auth libraries flatten some failures to text. Only the parts of
+// it that they and net/http write are read, never a URL or a server's answer.
+var (
+	ofAuthLibrary = regexp.MustCompile(`^(oauth2(/google(/externalaccount)?)?|auth|credentials|impersonate): `)
+	statusInText  = regexp.MustCompile(`^(?:` + ownWords + inRequest + `)*?` + ownWords + `(?:status code|cannot fetch token:) (\d{3})\b`)
+	causeInText   = regexp.MustCompile(`^(?:` + ownWords + `(?:` + inRequest + `|unable to read body: |cannot fetch token: ))+([^"\n]*)$`)
+	brokenInText  = regexp.MustCompile(`^((dial|read|write|proxyconnect) (tcp|udp)|net/http: (TLS handshake timeout|request canceled|timeout)|(unexpected )?EOF$|context deadline exceeded)`)
+	lastingInText = regexp.MustCompile(`no such host$|x509: |tls: `)
+)
+
+// judgeTokenError reports whether an error is from fetching the token for a
+// request to host, and if so, whether it may pass.
+func judgeTokenError(err error, host string) (ofToken, passes bool) {
+	var (
+		older    *oauth2.RetrieveError
+		newer    *auth.Error
+		instance *metadata.Error
+		exchange *url.Error
+	)
+	switch {
+	case errors.As(err, &older):
+		return true, older.Response != nil && tokenStatusPasses(older.Response.StatusCode)
+	case errors.As(err, &newer) && newer.Response != nil:
+		return true, tokenStatusPasses(newer.Response.StatusCode)
+	case errors.As(err, &instance):
+		return true, tokenStatusPasses(instance.Code)
+	case errors.As(err, &exchange) && isTokenURL(exchange.URL, host):
+		return true, isPassing(exchange.Err)
+	}
+	inChain(err, func(e error) bool {
+		if ofToken = ofAuthLibrary.MatchString(e.Error()); ofToken {
+			passes = flattenedPasses(e)
+		}
+		return ofToken
+	})
+	return ofToken, passes
+}
+
+// flattenedPasses judges an auth library's error, which may have lost its cause.
+func flattenedPasses(err error) bool {
+	if m := statusInText.FindStringSubmatch(err.Error()); m != nil {
+		status, _ := strconv.Atoi(m[1])
+		return tokenStatusPasses(status)
+	}
+	if errors.Unwrap(err) != nil {
+		return isPassing(err)
+	}
+	m := causeInText.FindStringSubmatch(err.Error())
+	return m != nil && !lastingInText.MatchString(m[1]) && (brokenInText.MatchString(m[1]) || untypedBreak.MatchString(m[1]))
+}
+
+func tokenStatusPasses(status int) bool {
+	return status == requestTimeout || status == tooManyRequests || isServerError(status)
+}
+
+// isTokenURL recognises a token server that is not the request's own host.
+func isTokenURL(link, host string) bool {
+	u, err := url.Parse(link)
+	return err == nil && u.Host != host && strings.HasSuffix(u.Path, "/token")
+}
