@@ -77,6 +77,12 @@ func everything(t *testing.T, visit func(*rig)) {
 			defer cancel()
 			must(r.t, r.insertDisk(ctx, "data"))
 		},
+		func(r *rig) {
+			r.cloud.Inject(gcptest.Match{}, gcptest.Fault{
+				Kind: gcptest.HTTPError, Status: 400, Times: 1, Body: `{"error":{"details":[{"violations":[{"type":"KEY_PENDING_GENERATION"}]}]}}`,
+			})
+			must(r.t, r.insertDisk(r.t.Context(), "data"))
+		},
 	}
 	for _, e := range endings {
 		runs = append(runs, func(r *rig) { _ = e.run(r.t.Context(), r) })

@@ -39,7 +39,7 @@ func TestBusyAnswersAndLimitsUnderOddCodes(t *testing.T) {
 		{"a delete behind a delete", "DELETE", redisURL + "/i", ``, "", statusError(409, "ABORTED", "The instance is being deleted"), 0},
 		{"ABORTED on a read", "GET", policies, ``, "", aborted, 0},
 		{"ABORTED for what exists", "POST", policies, `{}`, "", statusError(409, "ABORTED", "Resource r already exists"), 0},
-		{"ALREADY_EXISTS", "POST", policies, `{}`, "", statusError(409, "ALREADY_EXISTS", "another operation is in progress"), 0},
+		{"ALREADY_EXISTS", "POST", policies, `{}`, "", statusError(409, "ALREADY_EXISTS", "Taken. Please try again with another name."), 0},
 		{"a query that quotes such words", "POST", bigquery + "/queries", `{}`, "", apiError(400, "invalidQuery", "another operation is in progress"), 0},
 
 		{"a nested etag", "POST", policies, `{"policy":{"etag":"a"}}`, "", aborted, 0},

@@ -2,11 +2,11 @@ package recent
 
 import (
 	"cmp"
-	"net/url"
 	"regexp"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
@@ -99,7 +99,7 @@ func (m *method) matches(call *apicall.Description) bool {
 // made is what is known of a call that succeeded. A field mask or a running
 // operation can leave any part of the result out.
 type made struct {
-	url              *url.URL
+	path, query      string
 	project          string
 	request          jsonscan.Object
 	result, metadata jsonscan.Object
@@ -115,8 +115,8 @@ func last(path string) string {
 
 var resourceName = regexp.MustCompile(`\b(projects|organizations)/.*[^/]`)
 
-func wholePath(m made) []thing     { return named(resourceName.FindString(m.url.Path)) }
-func lastInPath(m made) []thing    { return named(last(m.url.Path)) }
+func wholePath(m made) []thing     { return named(resourceName.FindString(m.path)) }
+func lastInPath(m made) []thing    { return named(last(m.path)) }
 func projectInPath(m made) []thing { return []thing{{projects: []string{m.project}}} }
 
 func inResult(keys ...string) func(made) []thing {
@@ -162,7 +162,8 @@ func createdGroup(m made) []thing {
 }
 
 func createdDataset(m made) []thing {
-	return named(resourceName.FindString(m.url.Path) + "/" + m.url.Query().Get("datasetId"))
+	id, _ := apiurl.Param(m.query, "datasetId")
+	return named(resourceName.FindString(m.path) + "/" + id)
 }
 
 func billed(linked bool) func(made) []thing {
@@ -176,7 +177,7 @@ func billed(linked bool) func(made) []thing {
 
 // inserted undoes the deletion of a resource whose name is used again.
 func inserted(m made) []thing {
-	if last(m.url.Path) != last(strings.TrimSuffix(m.target, last(m.target))) {
+	if last(m.path) != last(strings.TrimSuffix(m.target, last(m.target))) {
 		return nil
 	}
 	return named(m.target)
@@ -197,7 +198,7 @@ func services(m made) []thing {
 			projects = append(projects, project)
 		}
 	}
-	resources := []string{m.url.Path, m.result.Object("service").Text("name")}
+	resources := []string{m.path, m.result.Object("service").Text("name")}
 	for raw := range jsonscan.Elements(m.result.Raw("services")) {
 		service, _ := jsonscan.Scan(raw)
 		resources = append(resources, service.Text("name"))

@@ -44,9 +44,9 @@ type Outcome struct {
 
 // A pending change is one whose operation was running when its call returned.
 type pending struct {
-	method *method
-	made   made // without its documents
-	things []thing
+	method        *method
+	path, project string // of the call
+	things        []thing
 }
 
 // Concerns reports whether a call is of a kind that [Memory.Note] takes in.
@@ -64,9 +64,7 @@ func (m *Memory) Note(call *apicall.Description, outcome Outcome) {
 	if outcome.Failed || call.DryRun() {
 		return
 	}
-	location := *call.URL
-	location.RawQuery, location.User = "", nil
-	about := made{url: call.URL, project: call.Project, request: call.Body()}.with(outcome)
+	about := made{path: call.URL.Path, query: call.URL.RawQuery, project: call.Project, request: call.Body()}.with(outcome)
 	var awaited []pending
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -74,7 +72,7 @@ func (m *Memory) Note(call *apicall.Description, outcome Outcome) {
 		if method := &methods[i]; method.matches(call) {
 			things := method.things(about)
 			if m.apply(method, things); outcome.Running && !method.undoes {
-				awaited = append(awaited, pending{method, made{url: &location, project: call.Project}, things})
+				awaited = append(awaited, pending{method, call.URL.Path, call.Project, things})
 			}
 		}
 	}
@@ -149,7 +147,7 @@ func (m *Memory) Polled(outcome Outcome) {
 	}
 	for _, p := range awaited {
 		if !outcome.Failed {
-			m.apply(p.method, slices.Concat(p.things, p.method.things(p.made.with(outcome))))
+			m.apply(p.method, slices.Concat(p.things, p.method.things(made{path: p.path, project: p.project}.with(outcome))))
 			continue
 		}
 		for _, t := range p.things {

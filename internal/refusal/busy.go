@@ -33,7 +33,7 @@ func (v *Verdict) classifyBusy(status int, b *errorBody) Kind {
 	case status == badRequest && b.hasReason("KEY_PENDING_GENERATION"):
 		v.Change = "the generation of a KMS key version"
 		return Recent
-	case status == forbidden, b.hasSharpReason(), b.Status == "ALREADY_EXISTS", lastingConflict.MatchString(b.Message):
+	case status == forbidden, b.hasSharpReason(), lastingConflict.MatchString(b.Message):
 		return Final
 	case otherOperation.MatchString(b.Message):
 		v.Conflict = true
@@ -41,7 +41,7 @@ func (v *Verdict) classifyBusy(status int, b *errorBody) Kind {
 	case status == conflict && (b.Status == "ABORTED" || b.hasReason("aborted")):
 		v.Conflict, v.aborted = true, true
 		return Busy
-	case status == conflict && b.hasReason("conflict"):
+	case status == conflict && b.hasReason("conflict") && b.Status != "ALREADY_EXISTS":
 		v.Conflict = true
 		return Busy
 	}
