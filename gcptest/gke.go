@@ -15,7 +15,7 @@ const gkeVersion = "1.33.5-gke.1000000"
 var workloadMetadataModes = enum{"GCE_METADATA", "GKE_METADATA"}
 
 var clusterKind = &kind{
-	service: GKE, collection: "clusters", statusField: "status",
+	service: GKE, collection: "clusters", statusField: "status", parts: []*kind{poolKind},
 	states: states{"PROVISIONING", "RUNNING", "RECONCILING", "STOPPING", "ERROR"},
 	enums: map[string]enum{
 		"status":                                 {"PROVISIONING", "RUNNING", "RECONCILING", "STOPPING", "ERROR", "DEGRADED"},

@@ -20,18 +20,25 @@ type Resource struct {
 	//	projects/P/locations/L/clusters/C        GKE, also with /nodePools/N
 	//	projects/P/instances/I                   Cloud SQL
 	//	projects/P/locations/L/instances/I       Redis
+	//	projects/P                               a project that was created or seeded
+	//	projects/P/services/S.googleapis.com     an API that was enabled or disabled
+	//	projects/P/serviceAccounts/EMAIL         a service account, also with /keys/K
+	//	projects/P/topics/T                      Pub/Sub
+	//	NAME/iamPolicy                           the policy of a project, account or topic
 	Name string
 	// Status is its state in the API's words, such as "PROVISIONING". A Compute
 	// resource that shows none is CREATING, READY or DELETING, and an instance
-	// group manager is STABLE, UNSTABLE or DELETING.
+	// group manager is STABLE, UNSTABLE or DELETING. A service account, key, topic
+	// or policy has none.
 	Status string
-	// JSON is what a GET of it returns.
+	// JSON is what a GET of it returns in v1, once any lag is over.
 	JSON json.RawMessage
 }
 
 // Operation is the truth about an operation, whatever its caller was told.
 type Operation struct {
-	// Name is the last segment of the operation's name.
+	// Name is the last segment of the operation's name. It is empty for a change
+	// that Google makes with no operation, such as creating a service account.
 	Name string
 	// Request is what started it, without its Header and Status.
 	Request Request
@@ -114,8 +121,9 @@ func (r Request) clone() Request {
 // Seed makes a resource exist at once, with no request or operation, replacing
 // any of the same [Resource.Name]. The body is its JSON, as a create would send
 // it, and may be empty. The resource is healthy unless the body gives a status
-// or state. A cluster has only the pools that its body lists, and must be seeded
-// before any other pool of its own.
+// or state, and has no lag. A cluster has only the pools that its body lists, and
+// must be seeded before any other pool of its own. Likewise a key or a policy
+// needs its account or topic. Seeding a project leaves its APIs enabled.
 func (s *Server) Seed(name, body string) error {
 	doc, err := parseDocument([]byte(cmp.Or(body, "{}")))
 	if err != nil {
@@ -126,14 +134,22 @@ func (s *Server) Seed(name, body string) error {
 		prefix = "/v1/"
 	}
 	c := parse(&http.Request{URL: &url.URL{Path: prefix + name}}, nil)
+	now := s.lock()
+	defer s.mu.Unlock()
+	isSetup := c.kind == nil
+	if isSetup {
+		c = s.setupCallFor(name)
+	}
 	if c.kind == nil || c.verb != "get" || c.Resource != name {
 		return fmt.Errorf("gcptest: seeding %s: the fake has no such kind of resource; Resource.Name lists the forms", name)
 	}
-	c.Time = s.lock()
-	defer s.mu.Unlock()
 	if c.kind == poolKind && s.store.byName[c.parent] == nil {
 		return fmt.Errorf("gcptest: seeding %s: its cluster does not exist; seed that first", name)
 	}
+	if isSetup && strings.Count(c.parent, "/") > 1 && s.store.byName[c.parent] == nil {
+		return fmt.Errorf("gcptest: seeding %s: %s does not exist; seed that first", name, c.parent)
+	}
+	c.Time, s.ownsSetup = now, s.ownsSetup || isSetup
 	if old := s.store.byName[name]; old != nil {
 		s.store.drop(old)
 	}

@@ -28,6 +28,8 @@ type change struct {
 	// begin runs when the change is accepted, and commit when it has succeeded.
 	begin  func(*operation)
 	commit func()
+	// response renders a successful operation's result, for the APIs in setupRoutes.
+	response func(*call) document
 	// during and rest are the target's states for the time of the change and for
 	// afterwards. Either is empty if the change leaves the state alone.
 	during, rest string
@@ -62,7 +64,7 @@ type place struct {
 
 func (l *ledger) add(c *call, op *operation) {
 	if l.byName == nil {
-		*l = ledger{nil, map[string]*operation{}, map[dedupKey]*operation{}, map[place][]*operation{}, map[flightKey]int{}}
+		*l = ledger{l.all, map[string]*operation{}, map[dedupKey]*operation{}, map[place][]*operation{}, map[flightKey]int{}}
 	}
 	l.all = append(l.all, op)
 	l.byName[op.name] = op
@@ -116,6 +118,16 @@ func (s *Server) start(c *call, ch change) reply {
 	s.agenda.add(op.end, func() { s.finish(op) })
 	s.agenda.run(c.Time)
 	return c.ok(s.showOperation(c, op))
+}
+
+// record notes a change that needs no operation, so that it is counted as one is.
+func (s *Server) record(c *call) {
+	op := &operation{request: c.Request, end: c.Time, done: true}
+	op.request.Header = nil
+	s.ledger.all = append(s.ledger.all, op)
+	if c.logged != nil {
+		c.logged.Applied = true
+	}
 }
 
 func (s *Server) finish(op *operation) {

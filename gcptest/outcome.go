@@ -15,7 +15,8 @@ type Outcome struct {
 	Duration time.Duration
 	// Failure, if set, makes the operation fail, and undoes its change.
 	Failure *Failure
-	// Warnings are reported by the finished operation. Redis has no place for them.
+	// Warnings are reported by the finished operation. Only Compute, GKE and Cloud
+	// SQL have a place for them.
 	Warnings []Warning
 	// Unready is how long after a successful operation the resource stays in its
 	// transitional state: a new node pool PROVISIONING, or an instance group
@@ -35,7 +36,7 @@ const Stockout = "ZONE_RESOURCE_POOL_EXHAUSTED"
 // Failure is the reason that an operation fails. The zero value is an internal error.
 type Failure struct {
 	// Code is Compute's or Cloud SQL's error code, such as [Stockout] or
-	// "QUOTA_EXCEEDED". GKE and Redis report a gRPC number instead: that of Code if
+	// "QUOTA_EXCEEDED". Other APIs report a gRPC number instead: that of Code if
 	// it is a gRPC name such as "RESOURCE_EXHAUSTED", and otherwise that of Status.
 	Code string
 	// Message is the error's text. By default it suits Code.

@@ -134,6 +134,13 @@ func fail(status int, reason, format string, args ...any) reply {
 	return e.reply()
 }
 
+// refuse is an error under a gRPC code that its HTTP status does not imply.
+func refuse(code, reason, format string, args ...any) reply {
+	e := newError(rpcCodeFor(code, 0).status, "global", reason, fmt.Sprintf(format, args...))
+	e.Status = code
+	return e.reply()
+}
+
 func (c *call) notFound(name string) reply {
 	reason := "notFound"
 	if c.Service == SQL {

@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// Service names an API by the first label of its host. An API that the fake
-// lacks can be named too, as in Service("iam").
+// Service names an API by the first label of its host. Any API can be named so,
+// whether or not the fake serves it, as in Service("iam").
 type Service string
 
-// The APIs that the fake serves.
+// Some of the APIs that the fake serves.
 const (
 	Compute Service = "compute"
 	GKE     Service = "container"
@@ -52,19 +52,22 @@ type Request struct {
 	// "nodePools.setSize" or "operations.wait". It is empty on a route that the
 	// fake lacks.
 	Action string
-	// Project is the project in the path.
+	// Project is the project in the path. Where the path names none, or "-", it is
+	// that of the new project, the operation or the service account.
 	Project string
 	// Location is the zone or region in the path, or "global".
 	Location string
 	// Resource is the [Resource.Name] of what is read, made or changed, and for a
-	// poll that of the operation's target. It is empty for a list.
+	// poll that of the operation's target. It is empty for a list. For a
+	// request about a policy, or for a new key, it is that of their owner.
 	Resource string
 
 	// Status is the HTTP status of the answer, or 0 while there is none: the
 	// request is being held, was abandoned or had its connection reset.
 	Status int
-	// Applied reports whether the request started an operation, whatever its
-	// caller was then told. A repeat of a requestId starts none.
+	// Applied reports whether the request started an operation or made a change
+	// that needs none, whatever its caller was then told. A repeat of a requestId
+	// does neither.
 	Applied bool
 }
 

@@ -16,6 +16,7 @@ type call struct {
 	raw    *http.Request
 	logged *Request // its entry in the log, if there is one
 
+	path      []string
 	query     url.Values
 	body      []byte
 	doc       document // the body, for a write
@@ -35,7 +36,7 @@ type handler func(*Server, *call) reply
 
 // An api is what differs from one service to the next.
 type api struct {
-	// route reads the path that follows the version.
+	// route reads the path that follows the version. It is nil for an API in setupRoutes.
 	route func(c *call, path []string)
 	// operationName names a new operation.
 	operationName func(op *operation) string
@@ -55,6 +56,12 @@ func apiOf(service Service) api {
 		return api{routeSQL, sqlOperationName, showSQLOperation, "The Cloud SQL instance does not exist: %s."}
 	case Redis:
 		return api{routeRedis, timedOperationName, showRedisOperation, "Resource '%s' was not found"}
+	case resourceManager:
+		return api{nil, projectOperationName, showSetupOperation, "Requested entity was not found: %s"}
+	case serviceUsage:
+		return api{nil, serviceOperationName, showSetupOperation, "Requested entity was not found: %s"}
+	case pubSub:
+		return api{missing: "Resource not found (resource=%s)."}
 	}
 	return api{}
 }
@@ -79,7 +86,7 @@ func parse(r *http.Request, body []byte) *call {
 	}
 
 	path := strings.FieldsFunc(u.Path, func(r rune) bool { return r == '/' })
-	c.Project = after(path, "projects")
+	c.path, c.Project = path, after(path, "projects")
 	c.Location = cmp.Or(after(path, "zones"), after(path, "regions"), after(path, "locations"), "global")
 	byPath, version, rest := splitPrefix(path)
 	c.Service, c.version = serviceOfHost(u.Hostname()), version
@@ -150,6 +157,9 @@ func splitPrefix(path []string) (service Service, version string, rest []string)
 
 // resolve adds what only the state can tell.
 func (s *Server) resolve(c *call) {
+	if c.handle == nil && (s.Fallback == nil || s.ownsSetup) && s.routeSetup(c) {
+		return
+	}
 	if id, ok := s.projects[c.Project]; ok {
 		prefix := "projects/" + c.Project
 		c.parent = strings.Replace(c.parent, prefix, "projects/"+id, 1)

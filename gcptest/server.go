@@ -1,9 +1,12 @@
 // Package gcptest is a stateful fake of Google Cloud's REST APIs, for tests.
 //
-// It serves Compute Engine, GKE, Cloud SQL instances and Memorystore for Redis.
-// A change starts a long-running operation, as it does at Google, and a test
-// chooses how long that takes and how it ends ([Server.Plan]), what quota there
-// is ([Server.SetQuota]) and what goes wrong on the way ([Server.Inject]).
+// It serves Compute Engine, GKE, Cloud SQL instances and Memorystore for Redis,
+// and what sets a project up: Resource Manager, Service Usage, service accounts,
+// IAM policies and Pub/Sub topics.
+// A change starts a long-running operation where it does at Google, and a test
+// chooses how long that takes and how it ends ([Server.Plan]), how long the next
+// call cannot rely on it ([Server.SetLag]), what quota there is
+// ([Server.SetQuota]) and what goes wrong on the way ([Server.Inject]).
 // Afterwards it can ask what really happened ([Server.Resource],
 // [Server.Operations], [Server.Requests]).
 //
@@ -48,6 +51,9 @@ type Server struct {
 	// Fallback answers requests for routes that the fake lacks, after faults
 	// and quotas have had their turn. Its answers are buffered. When it is nil,
 	// such requests get 404.
+	//
+	// It also gets every request for IAM, Resource Manager, Service Usage and
+	// Pub/Sub, until [Server.SetLag] is called or one of their resources is seeded.
 	Fallback http.Handler
 
 	// turn is held while a request acts. It lets mu be released around a user's
@@ -62,9 +68,13 @@ type Server struct {
 	faults   ruleList[*faultRule]
 	quotas   ruleList[*quotaRule]
 	caps     ruleList[*capRule]
-	projects map[string]string // project number to ID
+	lags     ruleList[*lagRule]
+	projects map[string]string    // project number to ID
+	accounts map[string]*resource // by email and by unique ID, deleted ones included
 	log      []*Request
 	serial   uint64
+	// ownsSetup says that the fake serves setupRoutes even if there is a Fallback.
+	ownsSetup bool
 }
 
 // Client returns a client whose requests the fake answers from memory,
@@ -151,6 +161,9 @@ func (s *Server) act(c *call) (reply, *Fault) {
 }
 
 func (s *Server) dispatch(c *call) reply {
+	if rep, refused := s.checkProject(c); refused {
+		return rep
+	}
 	switch {
 	case c.handle == nil:
 		return s.unrouted(c)

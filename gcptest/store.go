@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A kind describes a collection.
@@ -24,6 +25,8 @@ type kind struct {
 	defaults string
 	// scopes are the places where a Compute collection lives.
 	scopes scope
+	// parts are the kinds that hang under a resource, and go when it does.
+	parts []*kind
 }
 
 // states are a kind's names for the stages of a resource's life.
@@ -44,6 +47,12 @@ type resource struct {
 	unsettled []*operation
 	// uses names the resources that cannot be deleted while this one exists.
 	uses []string
+	// lagEnd is when the rest of Google learns of it.
+	lagEnd time.Time
+	// earlier is the policy that this one replaced, while reads may still get that.
+	earlier *resource
+	// bare marks a project that began with only the firstAPIs enabled.
+	bare bool
 }
 
 func (r *resource) status() string {
@@ -54,7 +63,12 @@ func (r *resource) status() string {
 }
 
 // parent is the name that the resource's collection hangs under.
-func (r *resource) parent() string { return path.Dir(path.Dir(r.name)) }
+func (r *resource) parent() string {
+	if r.kind == policyKind {
+		return path.Dir(r.name)
+	}
+	return path.Dir(path.Dir(r.name))
+}
 
 // A listKey names a collection under one parent, or in a whole project.
 type listKey struct {
@@ -72,6 +86,8 @@ type store struct {
 	byName map[string]*resource
 	lists  map[listKey]*listing
 	users  map[string]map[string]bool
+	// seen are the kinds that it has ever held.
+	seen map[*kind]bool
 }
 
 func (r *resource) listKeys() [2]listKey {
@@ -80,9 +96,9 @@ func (r *resource) listKeys() [2]listKey {
 
 func (st *store) put(r *resource) {
 	if st.byName == nil {
-		*st = store{map[string]*resource{}, map[listKey]*listing{}, map[string]map[string]bool{}}
+		*st = store{map[string]*resource{}, map[listKey]*listing{}, map[string]map[string]bool{}, map[*kind]bool{}}
 	}
-	st.byName[r.name] = r
+	st.byName[r.name], st.seen[r.kind] = r, true
 	for _, key := range r.listKeys() {
 		if st.lists[key] == nil {
 			st.lists[key] = &listing{members: map[string]*resource{}}
@@ -109,13 +125,15 @@ func (st *store) use(r *resource, names []string) {
 	}
 }
 
-// drop removes r, and a cluster's pools with it.
+// drop removes r, and its parts with it.
 func (st *store) drop(r *resource) {
 	if st.byName[r.name] != r {
 		return
 	}
-	for _, pool := range st.list(r.name, poolKind) {
-		st.drop(pool)
+	for _, k := range r.kind.parts {
+		for _, part := range st.list(r.name, k) {
+			st.drop(part)
+		}
 	}
 	st.use(r, nil)
 	delete(st.byName, r.name)
@@ -166,15 +184,29 @@ func (c *call) page(all []*resource, keep func(*resource) bool) (items []*resour
 func (s *Server) newResource(c *call, doc document) *resource {
 	r := &resource{name: c.Resource, kind: c.kind, project: c.Project, location: c.Location, id: s.nextID(), doc: doc}
 	doc.fill(r.kind.defaults)
-	doc.set("name", c.id)
-	switch r.kind.service {
-	case Compute:
-		s.initCompute(c, r)
-	case Redis:
+	switch r.kind {
+	case projectKind:
+		s.initProject(c, r)
+	case accountKind:
+		s.initAccount(r)
+	case keyKind:
+		s.initKey(c, r)
+	case serviceKind:
+		s.initService(r)
+	case policyKind:
+		initPolicy(r)
+	case topicKind:
 		doc.set("name", r.name)
-		fallthrough
-	default:
+	case redisKind:
+		doc.set("name", r.name)
 		doc.set("createTime", s.stamp(c.Time))
+	default:
+		doc.set("name", c.id)
+		if r.kind.service == Compute {
+			s.initCompute(c, r)
+		} else {
+			doc.set("createTime", s.stamp(c.Time))
+		}
 	}
 	return r
 }
@@ -203,6 +235,10 @@ func (s *Server) show(c *call, r *resource) document {
 		s.decorateGKE(c, r, d)
 	case SQL:
 		decorateSQL(c, r, d)
+	case resourceManager:
+		if c.version == "v1" {
+			projectToV1(d)
+		}
 	}
 	for at, e := range r.kind.enums {
 		d.recode(at, e, c.intEnums())
