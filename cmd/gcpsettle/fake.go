@@ -26,8 +26,9 @@ func newFake() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fake [flags]",
 		Short: "Serve a fake Google Cloud on loopback",
-		Long: `Serve a fake of Compute Engine, GKE, Cloud SQL and Memorystore on loopback, and print
-its URL. It needs no account and checks no credentials. Every project starts empty.
+		Long: `Serve a fake of Compute Engine, GKE, Cloud SQL, Memorystore, Resource Manager, Service Usage,
+IAM and Pub/Sub topics on loopback, and print its URL. It needs no account and checks no
+credentials. Every project starts empty.
 
 Scenarios:` + list.String(),
 		Example: `  gcpsettle fake --scenario stockout &

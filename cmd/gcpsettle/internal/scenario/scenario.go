@@ -55,6 +55,9 @@ func All() []Scenario {
 				return nil
 			})
 		}},
+		{"lag", "a new project, API, service account, key or policy takes 20 s to spread", func(s *gcptest.Server) {
+			s.SetLag(gcptest.Match{}, 20*time.Second)
+		}},
 	}
 }
 

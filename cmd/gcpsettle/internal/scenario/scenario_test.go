@@ -22,6 +22,7 @@ func TestEachScenarioDoesWhatItSays(t *testing.T) {
 		"quota":          "200 200 200 200 200 200 200 403 RUNNING READY",
 		"poll-quota":     "200 200 403 200 200 200 200 200 RUNNING READY",
 		"flaky":          "503 200 503 200 503 200 503 200 READY",
+		"lag":            "200 200 200 200 200 200 200 200 RUNNING READY",
 	}
 	for _, s := range scenario.All() {
 		t.Run(s.Name, func(t *testing.T) {
