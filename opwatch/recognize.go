@@ -74,7 +74,7 @@ func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sen
 
 	op := Operation{Body: textOf(body)}
 	d := w.dialectOf(doc, call)
-	if isLookAlike(d, doc, call) {
+	if call.Dialect == "" && isLookAlike(d, doc, call) {
 		d = nil
 	}
 	if state == jsonscan.Complete && w.readCustom(&op) {
@@ -184,6 +184,10 @@ func readOn(body *readahead.Body, progress *jsonscan.Progress) {
 // dialectOf returns the built-in dialect of a document, which may be partial.
 func (w *Watcher) dialectOf(doc jsonscan.Object, call *apicall.Description) *dialect {
 	route := call.Route
+	// A dry run may be answered with an operation that has nothing in it.
+	if call.Dialect != "" && (doc.Raw("name") != nil || doc.Raw("done") != nil || doc.Raw("status") != nil) {
+		return new(Watcher).dialectNamed(call.Dialect)
+	}
 	for _, d := range w.Dialects {
 		if d.builtin != nil && d.builtin.matches(doc) {
 			return d.builtin

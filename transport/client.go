@@ -28,6 +28,6 @@ func NewClient(ctx context.Context, opts ...Option) (*http.Client, error) {
 		return nil, fmt.Errorf("transport: setting up authentication: %w", err)
 	}
 	client := *authenticated // it may be the caller's own
-	client.Transport = cfg.wrap(client.Transport)
+	client.Transport = newTransport(client.Transport, cfg.newEngine())
 	return &client, nil
 }

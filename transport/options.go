@@ -1,21 +1,20 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 
 	"google.golang.org/api/option"
 
 	"github.com/gcpsettle/gcpsettle/internal/engine"
-	"github.com/gcpsettle/gcpsettle/internal/httpadapter"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
 
-// An Option configures [New] or [NewClient]. Every [CallOption] is an Option too.
+// An Option configures [New], [NewClient] or [GRPC]. Every [CallOption] is an Option too.
 type Option interface {
 	apply(*config) error
 }
@@ -24,6 +23,7 @@ type config struct {
 	settings      engine.Settings
 	clientOptions []option.ClientOption
 	limiter       *ratelimit.Limiter
+	memory        *engine.Memory // nil unless it is shared
 	noThrottling  bool
 	logger        *slog.Logger
 	telemetry     observe.Observer // nil for none
@@ -46,15 +46,21 @@ func newConfig(opts []Option) (*config, error) {
 	return cfg, nil
 }
 
-func (c *config) wrap(base http.RoundTripper) http.RoundTripper {
-	if base == nil {
-		base = http.DefaultTransport
+// engineFor returns the engine of a constructor that cannot authenticate or return
+// an error. If an option is bad, the engine fails every call.
+func engineFor(constructor string, opts []Option) *engine.Engine {
+	cfg, err := newConfig(opts)
+	if err == nil && len(cfg.clientOptions) > 0 {
+		err = fmt.Errorf("transport: WithClientOptions is for NewClient; with %s, what lies below authenticates", constructor)
 	}
-	return &httpadapter.Transport{Base: base, Engine: c.newEngine()}
+	if err != nil {
+		return &engine.Engine{Err: err, NotSent: notSent}
+	}
+	return cfg.newEngine()
 }
 
 func (c *config) newEngine() *engine.Engine {
-	e := &engine.Engine{Limiter: c.limiter, Settings: c.settings, NotSent: notSent}
+	e := &engine.Engine{Limiter: c.limiter, Memory: cmp.Or(c.memory, new(engine.Memory)), Settings: c.settings, NotSent: notSent}
 	if e.Limiter == nil && !c.noThrottling {
 		e.Limiter = ratelimit.New(ratelimit.WithLogger(c.logger))
 	}
@@ -65,6 +71,24 @@ func (c *config) newEngine() *engine.Engine {
 		e.Observers = append(e.Observers, logObserver{c.logger})
 	}
 	return e
+}
+
+// Shared returns an option with which any number of REST and gRPC clients act as
+// one. They get opts, and share a limiter and what their calls have shown: recent
+// changes, outages and how long operations take. Make it once, and give it to each.
+func Shared(opts ...Option) Option {
+	shared, err := newConfig(opts)
+	if err != nil {
+		return optionFunc(func(*config) error { return errors.Unwrap(err) })
+	}
+	e, opts := shared.newEngine(), slices.Clone(opts)
+	return optionFunc(func(c *config) error {
+		for _, opt := range opts {
+			_ = opt.apply(c) // it has been applied once without an error
+		}
+		c.limiter, c.noThrottling, c.memory = e.Limiter, e.Limiter == nil, e.Memory
+		return nil
+	})
 }
 
 // WithClientOptions gives [NewClient] its credentials, scopes, quota project,

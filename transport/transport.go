@@ -1,22 +1,25 @@
-// Package transport makes a call to a Google Cloud REST API return only when
+// Package transport makes a call to a Google Cloud API return only when
 // its change has happened, and makes a spent quota delay a call instead of
 // failing it.
 //
 // Give the client from [NewClient] to any Google client with
-// option.WithHTTPClient. A call then passes down through three layers. Settling
+// option.WithHTTPClient, or give [GRPC] to a gRPC client.
+//
+// A call then passes down through three layers. Settling
 // waits for the operation that the call starts. Resending repeats a request that
 // Google refused, or that is safe to repeat after a failure. Throttling holds a
 // request while its quota is spent. Polls enter at resending, so they are
 // throttled, repeated and authenticated like any other request.
 //
-// A failed operation becomes a *googleapi.Error. The other errors are
-// [opwatch.UnknownError], [opwatch.NotReadyError] and [NotSentError].
+// A failed operation becomes a *googleapi.Error, or an error with a gRPC status.
+// The other errors are [opwatch.UnknownError], [opwatch.NotReadyError] and [NotSentError].
 package transport
 
 import (
 	"errors"
 	"net/http"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/engine"
 	"github.com/gcpsettle/gcpsettle/internal/httpadapter"
 )
@@ -24,7 +27,8 @@ import (
 // UnsettledHeader is set on a response that hands back an operation because of
 // [HandBackAfter] or a client's own deadline. The operation is still running, or
 // its target is not yet ready. The value is a token for [opwatch.Watcher.Resume].
-const UnsettledHeader = httpadapter.UnsettledHeader
+// Over gRPC it is in the metadata that the call option grpc.Header gives.
+const UnsettledHeader = apicall.UnsettledHeader
 
 // New returns a RoundTripper that settles, resends and throttles calls, and
 // sends them through base, or through [http.DefaultTransport] if base is nil.
@@ -33,14 +37,14 @@ const UnsettledHeader = httpadapter.UnsettledHeader
 // The result is safe for concurrent use, starts no goroutine and needs no
 // closing. If an option is bad, every call fails unsent and says why.
 func New(base http.RoundTripper, opts ...Option) http.RoundTripper {
-	cfg, err := newConfig(opts)
-	if err == nil && len(cfg.clientOptions) > 0 {
-		err = errors.New("transport: WithClientOptions is for NewClient; with New, base authenticates")
+	return newTransport(base, engineFor("New", opts))
+}
+
+func newTransport(base http.RoundTripper, e *engine.Engine) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
 	}
-	if err != nil {
-		return &httpadapter.Transport{Engine: &engine.Engine{Err: err, NotSent: notSent}}
-	}
-	return cfg.wrap(base)
+	return &httpadapter.Transport{Base: base, Engine: e}
 }
 
 // A NotSentError says that a call gave up before Google acted on it, so nothing

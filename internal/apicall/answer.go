@@ -3,6 +3,8 @@ package apicall
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/durations"
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
@@ -77,6 +79,24 @@ func (a *Answer) Message(to *Description) string {
 type Poller interface {
 	Poll(ctx context.Context, poll *Description) Answer
 }
+
+// PollTimeout returns how long a poll may go unanswered. Compute holds a long poll
+// for up to two minutes.
+func (d *Description) PollTimeout() time.Duration {
+	if d.Route.LongPoll {
+		return 150 * time.Second
+	}
+	return 30 * time.Second
+}
+
+// Unanswered returns the answer for a poll whose timeout has passed.
+func Unanswered(poll *Description) Answer {
+	err := fmt.Errorf("no answer to a poll in %v", poll.PollTimeout())
+	return Answer{Err: err, Verdict: &refusal.Verdict{Kind: refusal.Broken, Message: err.Error()}}
+}
+
+// UnsettledHeader holds the token of an operation that is handed back.
+const UnsettledHeader = "Gcpsettle-Unsettled"
 
 // A Wait says how an operation is waited for.
 type Wait struct {

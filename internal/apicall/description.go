@@ -6,6 +6,7 @@ package apicall
 import (
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,8 @@ type Description struct {
 	Project  string // as the path names it
 	Location string // the zone, region or location in the path
 	Route    routes.Route
-	Keyed    bool // the query has a requestId that deduplicates
+	Keyed    bool   // it has a request ID that deduplicates
+	Dialect  string // of the operation that it answers with, if the protocol tells
 }
 
 // Describe works out what a request is.
@@ -63,6 +65,13 @@ func (d *Description) ToOwnCode() bool {
 		return !routes.ServesAPI(d.Service, d.URL)
 	}
 	return !routes.ServesAPI("", d.URL)
+}
+
+// ByGeneratedClient reports whether one of the clients in cloud.google.com/go made
+// the request. They give a deadline to a call that has none.
+func (d *Description) ByGeneratedClient() bool {
+	values := append(slices.Clip(d.Header["X-Goog-Api-Client"]), d.Header["x-goog-api-client"]...)
+	return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, "gapic/") })
 }
 
 // Credentials returns the parts of the request that can hold a credential.
@@ -104,7 +113,7 @@ func (d *Description) Repeatable() bool {
 // KeyLifetime returns how long Google can be trusted to remember the request's key.
 // Most methods promise an hour. BigQuery, whose key is in the body, promises 15 minutes.
 func (d *Description) KeyLifetime() time.Duration {
-	if d.Keyed {
+	if d.Keyed && !d.Route.BodyKey {
 		return 50 * time.Minute
 	}
 	return 10 * time.Minute

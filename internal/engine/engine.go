@@ -27,7 +27,8 @@ import (
 
 // An Engine holds what the calls of a client share. It is safe for concurrent use.
 type Engine struct {
-	Limiter   *ratelimit.Limiter // nil without throttling
+	Limiter *ratelimit.Limiter // nil without throttling
+	*Memory
 	Observers []observe.Observer
 	Settings  Settings
 	// NotSent makes the error of a call that gave up before Google acted on it.
@@ -36,9 +37,14 @@ type Engine struct {
 	Err error
 
 	quotaProject addedProject
-	durations    durations.Memory
-	outages      outages
-	recent       recent.Memory
+}
+
+// A Memory is what calls have shown, apart from quotas. Several engines may share
+// one. The zero value is empty.
+type Memory struct {
+	durations durations.Memory
+	outages   outages
+	recent    recent.Memory
 }
 
 // A Sender sends the attempts of one request.

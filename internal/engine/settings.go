@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/internal/recent"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
@@ -52,6 +53,11 @@ func DefaultSettings() Settings {
 			ForBusy: 2 * time.Minute, ForTransient: 2 * time.Minute, forRecent: recent.Lifetime, forTests: math.MaxInt64,
 		},
 	}
+}
+
+// MayWaitFor reports whether a call is known to start an operation whose outcome matters here.
+func (s *Settings) MayWaitFor(call *apicall.Description) bool {
+	return call.Route.Starts && s.Mode != ResendOnly && (!call.Route.Workload || s.Watcher.Workloads)
 }
 
 // An Option changes settings.

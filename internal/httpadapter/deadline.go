@@ -2,10 +2,8 @@ package httpadapter
 
 import (
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
@@ -16,7 +14,7 @@ var kinds = map[string]string{"compute#operation": "compute", "sql#operation": "
 // DefaultDeadline returns the deadline that a cloud.google.com/go client gives a
 // call which has none.
 func (c *call) DefaultDeadline(op *opwatch.Operation) time.Duration {
-	if !strings.Contains(apiurl.Header(c.Header, "X-Goog-Api-Client", "x-goog-api-client"), "gapic/") {
+	if !c.ByGeneratedClient() {
 		return 0
 	}
 	service := c.Service

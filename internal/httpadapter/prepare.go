@@ -10,8 +10,7 @@ import (
 
 // Prepare changes the description, and then makes a copy of the request match it.
 func (c *call) Prepare(s *engine.Settings) {
-	mayWait := c.Route.Starts && s.Mode != engine.ResendOnly && (!c.Route.Workload || s.Watcher.Workloads)
-	if mayWait && c.Masked() {
+	if s.MayWaitFor(&c.Description) && c.Masked() {
 		c.Unmask() // a mask could hide the operation's failure, or that it is one
 	}
 	if c.Route.QueryKey {

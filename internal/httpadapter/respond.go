@@ -11,16 +11,13 @@ import (
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
-// UnsettledHeader holds the token of an operation that is handed back.
-const UnsettledHeader = "Gcpsettle-Unsettled"
-
 func (c *call) Finished(first apicall.Answer, op *opwatch.Operation) apicall.Answer {
 	return rest.AnswerOf(withBody(rest.ResponseOf(&first), op.Body)) //nolint:bodyclose // It goes to the caller.
 }
 
 func (c *call) HandedBack(first apicall.Answer, op *opwatch.Operation) apicall.Answer {
 	resp := withBody(rest.ResponseOf(&first), op.Body) //nolint:bodyclose // It goes to the caller.
-	resp.Header.Set(UnsettledHeader, op.Token())
+	resp.Header.Set(apicall.UnsettledHeader, op.Token())
 	return rest.AnswerOf(resp)
 }
 

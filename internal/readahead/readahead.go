@@ -38,6 +38,14 @@ func New(source io.ReadCloser, length int64, zipped bool) *Body {
 	return &Body{source: source, zipped: zipped, raw: make([]byte, 0, size)}
 }
 
+// Of returns a Body that has been read already, and was cut if err is not nil.
+func Of(data []byte, err error) *Body {
+	if err == nil {
+		err = io.EOF
+	}
+	return &Body{source: io.NopCloser(nil), raw: data, rawEnd: err}
+}
+
 // Bytes returns what has been read ahead, unzipped.
 func (b *Body) Bytes() []byte {
 	if b.zipped {

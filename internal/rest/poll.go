@@ -3,20 +3,12 @@ package rest
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
-)
-
-// How long one poll may go unanswered. Compute holds a long poll for up to two minutes.
-const (
-	getTimeout      = 30 * time.Second
-	longPollTimeout = 150 * time.Second
 )
 
 // A Poller sends each poll once, through Base.
@@ -24,21 +16,15 @@ type Poller struct{ Base http.RoundTripper }
 
 // Poll implements [apicall.Poller], with a time limit on the poll.
 func (p Poller) Poll(parent context.Context, poll *apicall.Description) apicall.Answer {
-	limit := getTimeout
-	if poll.Route.LongPoll {
-		limit = longPollTimeout
-	}
-	ctx, cancel := context.WithTimeout(parent, limit)
+	ctx, cancel := context.WithTimeout(parent, poll.PollTimeout())
 	defer cancel()
 	req := newRequest(ctx, poll)
 	resp, err := p.Base.RoundTrip(req) //nolint:bodyclose // It is closed below.
 	if err != nil || resp == nil {
-		answer := unanswered(p.Base, req, err, nil)
 		if ctx.Err() != nil && parent.Err() == nil {
-			answer.Err = fmt.Errorf("no answer to a poll in %v", limit)
-			answer.Verdict = &refusal.Verdict{Kind: refusal.Broken, Message: answer.Err.Error()}
+			return apicall.Unanswered(poll)
 		}
-		return answer
+		return unanswered(p.Base, req, err, nil)
 	}
 	answer, body := AnswerOf(resp), Peek(resp)
 	defer func() { _ = body.Close() }()

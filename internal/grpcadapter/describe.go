@@ -1,0 +1,151 @@
+package grpcadapter
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"google.golang.org/genproto/googleapis/api/annotations"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/engine"
+)
+
+// describe works out what the RPC would be over REST.
+func (c *call) describe(ctx context.Context) {
+	req := c.req.ProtoReflect()
+	b := c.method.bindingFor(req)
+	c.Verb, c.URL = b.verb, &url.URL{Scheme: "https", Host: c.host(), RawQuery: queryOf(b, req)}
+	apiurl.SetPath(c.URL, b.expand(req))
+	c.Header, _ = metadata.FromOutgoingContext(ctx)
+	if b.body != "" {
+		c.GetBody = bodyOf(b, req)
+	}
+	c.Fill()
+
+	// The answer's type is surer than the route table, which lacks some APIs.
+	route := &c.Route
+	if route.Starts = c.method.dialect != "" && !route.Pass; !route.Starts {
+		route.Pass = true
+		return
+	}
+	c.Dialect, c.given = c.method.dialect, timeLeft(ctx)
+	if route.Name == "" {
+		route.Name = string(c.method.Parent().Name() + "." + c.method.Name())
+	}
+}
+
+// host returns the host that would serve the call over REST. A connection's target
+// may be a proxy's or an emulator's, or an address in any form that a resolver takes.
+func (c *call) host() string {
+	if c.conn == nil {
+		return c.method.host
+	}
+	target := c.conn.Target()
+	u := url.URL{Host: strings.TrimSuffix(target[strings.LastIndexByte(target, '/')+1:], ":443")}
+	if !apiurl.OnGoogleHost(&u) {
+		return c.method.host
+	}
+	// A regional or private endpoint counts, but not one that serves many APIs.
+	own, _ := apiurl.Service(&url.URL{Host: c.method.host})
+	if service, known := apiurl.Service(&u); known && (service == own || c.method.isMixin()) {
+		return u.Host
+	}
+	return c.method.host
+}
+
+// queryOf returns the request's plain fields that are in neither the path nor the
+// body. Of a read, only the filter matters.
+func queryOf(b *binding, req protoreflect.Message) (query string) {
+	if b.body == "*" {
+		return ""
+	}
+	add := func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		inPath := slices.ContainsFunc(b.variables, func(v variable) bool { return v.fields[0] == field })
+		if !inPath && string(field.Name()) != b.body && field.Message() == nil && !field.IsList() {
+			query = apiurl.Join(query, field.JSONName()+"="+url.QueryEscape(value.String()))
+		}
+		return true
+	}
+	if b.verb != "GET" {
+		req.Range(add)
+	} else if filter := req.Descriptor().Fields().ByName("filter"); filter != nil && req.Has(filter) {
+		add(filter, req.Get(filter))
+	}
+	return query
+}
+
+// bodyOf returns the body as JSON, which few calls ever need.
+func bodyOf(b *binding, req protoreflect.Message) func() (io.ReadCloser, error) {
+	return func() (io.ReadCloser, error) {
+		body := req
+		if field := req.Descriptor().Fields().ByName(protoreflect.Name(b.body)); field != nil && field.Message() != nil && field.Cardinality() != protoreflect.Repeated {
+			body = req.Get(field).Message()
+		}
+		data, err := toJSON(body.Interface())
+		return io.NopCloser(bytes.NewReader(data)), err
+	}
+}
+
+// Prepare drops a field mask that could hide a failure, and adds a request_id.
+func (c *call) Prepare(s *engine.Settings) {
+	if s.MayWaitFor(&c.Description) && c.Masked() {
+		c.Unmask()
+		c.unmasked = true
+	}
+	if c.Route.Read {
+		return
+	}
+	field := c.method.Input().Fields().ByName("request_id")
+	if !isString(field) || !c.Route.QueryKey && !c.Route.BodyKey && (c.Route.Listed || !isDeclaredKey(field)) {
+		c.Route.BodyKey = false
+		return
+	}
+	id := c.req.ProtoReflect().Get(field).String()
+	if id == "" && !s.NoRequestIDs {
+		id = uuid.NewString()
+		c.req = withField(c.req, field, id)
+	}
+	c.Keyed = apicall.IsRequestID(id)
+}
+
+// isDeclaredKey reports whether a field is marked as AIP-155 asks of a request ID.
+func isDeclaredKey(field protoreflect.FieldDescriptor) bool {
+	info, _ := proto.GetExtension(field.Options(), annotations.E_FieldInfo).(*annotations.FieldInfo)
+	return info.GetFormat() == annotations.FieldInfo_UUID4
+}
+
+// withField returns a shallow copy of a request with a field set. The caller's own
+// must stay as it is: sent again with our ID in it, it would be ignored.
+func withField(req proto.Message, field protoreflect.FieldDescriptor, text string) proto.Message {
+	from := req.ProtoReflect()
+	copied := from.New()
+	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		copied.Set(field, value)
+		return true
+	})
+	copied.SetUnknown(from.GetUnknown())
+	copied.Set(field, protoreflect.ValueOfString(text))
+	return copied.Interface()
+}
+
+// withMetadata returns a context whose RPCs have no field mask. Routing parameters,
+// unless they are empty, replace those that it has, since a server would get both.
+func withMetadata(ctx context.Context, routing string) context.Context {
+	md, ok := metadata.FromOutgoingContext(ctx)
+	if !ok {
+		md = metadata.MD{}
+	}
+	if md.Delete("x-goog-fieldmask"); routing != "" {
+		md.Set("x-goog-request-params", routing)
+	}
+	return metadata.NewOutgoingContext(ctx, md)
+}

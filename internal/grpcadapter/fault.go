@@ -1,0 +1,95 @@
+package grpcadapter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+// httpStatuses is Google's mapping of codes, from google/rpc/code.proto.
+var httpStatuses = map[codes.Code]int{
+	codes.Canceled: 499, codes.Unknown: 500, codes.InvalidArgument: 400, codes.DeadlineExceeded: 504, codes.NotFound: 404,
+	codes.AlreadyExists: 409, codes.PermissionDenied: 403, codes.ResourceExhausted: 429, codes.FailedPrecondition: 400,
+	codes.Aborted: 409, codes.OutOfRange: 400, codes.Unimplemented: 501, codes.Internal: 500, codes.Unavailable: 503,
+	codes.DataLoss: 500, codes.Unauthenticated: 401,
+}
+
+// grpc-go gives its own failures a status like the server's, and flattens their
+// causes. Only the start of the message tells them apart.
+var (
+	// ofLibrary is about the messages themselves, so it would come again.
+	ofLibrary  = regexp.MustCompile(`^(grpc: |trying to send message larger |(SERVER: |CLIENT: )?(Received|Sent) message larger )`)
+	connecting = regexp.MustCompile(`^((last|latest) (connection|balancer|resolver) error: )?(connection error: desc = "(transport: (Error while dialing|authentication handshake failed)|error reading server preface)|name resolver error: |dns: )`)
+	lasting    = regexp.MustCompile(`no such host|produced zero addresses|x509: |tls: `)
+	streamLost = regexp.MustCompile(`^(stream terminated by RST_STREAM|error reading from server|closing transport due to|keepalive ping failed|connection error: )`)
+	// messageSize finds the size in "message larger than max (5000 vs. 4096)".
+	messageSize = regexp.MustCompile(`larger than max \((\d+) vs`)
+)
+
+const tokenFailure = "transport: per-RPC creds failed due to error: "
+
+// failure judges an RPC's error. If the RPC is known to have had a stream, reached is true.
+func (c *call) failure(ctx context.Context, err error, reached bool) apicall.Answer {
+	s, hasStatus := status.FromError(err)
+	unanswered := apicall.Answer{Err: &invokeError{err, err}}
+	switch message := s.Message(); {
+	case ctx.Err() != nil && (s.Code() == codes.Canceled || s.Code() == codes.DeadlineExceeded):
+		unanswered.Err = &invokeError{err, ctx.Err()}
+	case !hasStatus, httpStatuses[s.Code()] == 0, errors.As(err, new(*statusError)), ofLibrary.MatchString(message):
+		// It is grpc-go's, or from an interceptor below this one.
+	case !reached && strings.HasPrefix(message, tokenFailure):
+		unanswered.Verdict = refusal.OfError(errors.New("auth: "+strings.TrimPrefix(message, tokenFailure)), refusal.Trace{})
+	case !reached && s.Code() == codes.Unavailable && connecting.MatchString(message):
+		if !lasting.MatchString(message) {
+			unanswered.Verdict = &refusal.Verdict{Kind: refusal.Unsent, Message: message}
+		}
+	case streamLost.MatchString(message):
+		unanswered.Verdict = &refusal.Verdict{Kind: refusal.Broken, Message: message}
+	default:
+		r := &response{err: err, status: httpStatuses[s.Code()], header: c.Header}
+		answer := apicall.Answer{Status: r.status, Response: r}
+		if refusal.MayPass(r.status) {
+			fault, _ := r.Fault()
+			answer.Verdict = refusal.Of(fault)
+		}
+		return answer
+	}
+	return unanswered
+}
+
+// isUnreadableSuccess reports whether the server has acted, and its answer is too
+// large or malformed. The code for the first is that of a spent quota.
+func isUnreadableSuccess(err error, req proto.Message) bool {
+	s := status.Convert(err)
+	if size := messageSize.FindStringSubmatch(s.Message()); size != nil && size[1] == strconv.Itoa(proto.Size(req)) {
+		return false // it is the request that is too large
+	}
+	return ofLibrary.MatchString(s.Message()) && (s.Code() == codes.ResourceExhausted || strings.HasPrefix(s.Message(), "grpc: failed to unmarshal"))
+}
+
+// errorJSON returns a status in the form of Google's REST errors.
+func errorJSON(s *status.Status) []byte {
+	members, err := toJSON(s.Proto())
+	if err != nil {
+		return nil
+	}
+	return fmt.Appendf(nil, `{"error":{"status":"%v",%s}`, code.Code(s.Code()), members[1:])
+}
+
+// An invokeError carries through the engine an error that is no answer from the
+// server. Its cause is the context's error if that has ended, and otherwise itself.
+type invokeError struct{ err, cause error }
+
+func (e *invokeError) Error() string { return e.err.Error() }
+func (e *invokeError) Unwrap() error { return e.cause }

@@ -1,0 +1,85 @@
+// Package grpcadapter puts package engine behind a gRPC client interceptor.
+//
+// Google defines a REST form for its methods, and the engine knows only that. So
+// the adapter describes an RPC as its REST request, shows answers to the engine as
+// JSON, and turns each poll back into an RPC. It needs only the descriptors that
+// the caller's client has linked. The caller gets the server's own messages.
+package grpcadapter
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/engine"
+)
+
+// An Interceptor runs each unary RPC to one of Google's services through Engine.
+type Interceptor struct {
+	Engine *engine.Engine
+
+	methods sync.Map // from a linked method's full name to its *method, which is nil if it is not Google's
+}
+
+// A call is the [engine.Adapter] of one RPC.
+type call struct {
+	engine.Call
+	interceptor *Interceptor
+	method      *method
+	conn        *grpc.ClientConn
+	invoke      grpc.UnaryInvoker
+	opts        []grpc.CallOption
+
+	req      proto.Message // the caller's, or a copy once it has a request_id
+	reply    proto.Message
+	unmasked bool          // its field mask is left out
+	given    time.Duration // until its deadline, when it came
+	latest   proto.Message // the operation as a poll last brought it, or nil
+}
+
+// Intercept is a [grpc.UnaryClientInterceptor].
+func (i *Interceptor) Intercept(
+	ctx context.Context, name string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	m := i.methodNamed(name)
+	in, _ := req.(proto.Message)
+	out, _ := reply.(proto.Message)
+	if m == nil || !isOfType(in, m.Input()) || !isOfType(out, m.Output()) {
+		return invoke(ctx, name, req, reply, conn, opts...)
+	}
+	c := &call{interceptor: i, method: m, conn: conn, invoke: invoke, opts: slices.Clip(opts), req: in, reply: out}
+	c.describe(ctx)
+	answer := i.Engine.Run(ctx, &c.Call, c)
+	return errorOf(&answer)
+}
+
+func (c *call) Send(ctx context.Context) apicall.Answer {
+	if c.unmasked {
+		ctx = withMetadata(ctx, "")
+	}
+	var server *peer.Peer
+	opts := c.opts
+	if !c.Route.Read { // a read is resent however far it got
+		server = new(peer.Peer)
+		opts = append(opts, grpc.Peer(server))
+	}
+	err := c.invoke(ctx, c.method.name, c.req, c.reply, c.conn, opts...)
+	switch {
+	case err == nil:
+		return c.success(c.reply)
+	case c.Route.Starts && isUnreadableSuccess(err, c.req):
+		return apicall.Answer{Status: statusOK, Response: &response{err: err, header: c.Header}}
+	}
+	return c.failure(ctx, err, server != nil && server.Addr != nil)
+}
+
+// A message can be sent any number of times, and holds nothing that needs freeing.
+
+func (*call) Rewind() bool { return true }
+func (*call) Abandon()     {}

@@ -1,0 +1,134 @@
+package grpcadapter
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"google.golang.org/genproto/googleapis/api/annotations"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+)
+
+// A method is a unary method of one of Google's services.
+type method struct {
+	protoreflect.MethodDescriptor
+	name     string // as gRPC has it, such as "/google.container.v1.ClusterManager/GetCluster"
+	host     string
+	bindings []binding // at least one
+	dialect  string    // of the operation that it answers with, or empty
+
+	findGetters sync.Once
+	getters     []*method
+}
+
+const longrunningType = "google.longrunning.Operation"
+
+// dialects names opwatch's dialect for each type of operation, whatever its API's version.
+var dialects = map[string]string{
+	longrunningType:              "longrunning",
+	"google.container.Operation": "container",
+	"google.cloud.sql.Operation": "sql",
+}
+
+var packageVersion = regexp.MustCompile(`\.(v\d\w*)\.`)
+
+// methodNamed returns nil for a method that is not linked in, or is not Google's.
+func (i *Interceptor) methodNamed(name string) *method {
+	if known, ok := i.methods.Load(name); ok {
+		return known.(*method)
+	}
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(strings.TrimPrefix(name, "/"), "/", ".")))
+	descriptor, linked := found.(protoreflect.MethodDescriptor)
+	if !linked {
+		return nil // and is not kept, since a proxy may call methods without number
+	}
+	m := newMethod(name, descriptor)
+	i.methods.Store(name, m)
+	return m
+}
+
+func newMethod(name string, d protoreflect.MethodDescriptor) *method {
+	host, _ := proto.GetExtension(d.Parent().Options(), annotations.E_DefaultHost).(string)
+	if host, _, _ = strings.Cut(host, ":"); !strings.HasSuffix(host, ".googleapis.com") || d.IsStreamingClient() || d.IsStreamingServer() {
+		return nil
+	}
+	m := &method{MethodDescriptor: d, name: name, host: host}
+	m.dialect = dialects[packageVersion.ReplaceAllString(string(d.Output().FullName()), ".")]
+	rule, _ := proto.GetExtension(d.Options(), annotations.E_Http).(*annotations.HttpRule)
+	for _, r := range append([]*annotations.HttpRule{rule}, rule.GetAdditionalBindings()...) {
+		if b, ok := parseBinding(r, d.Input()); ok {
+			m.bindings = append(m.bindings, b)
+		}
+	}
+	if len(m.bindings) == 0 {
+		b, _ := parseBinding(conventionalRule(d), d.Input())
+		m.bindings = []binding{b}
+	}
+	return m
+}
+
+// readPrefixes start the names of methods that only read, by Google's conventions.
+var readPrefixes = regexp.MustCompile(`^(Get|List|BatchGet|TestIamPermissions$|QueryWriteStatus$|WaitOperation$)`)
+
+// conventionalRule makes up a REST form for the few methods that have none, most of
+// them Cloud Storage's.
+func conventionalRule(d protoreflect.MethodDescriptor) *annotations.HttpRule {
+	name, path := string(d.Name()), "/v1/"
+	if version := packageVersion.FindStringSubmatch(string(d.FullName())); version != nil {
+		path = "/" + version[1] + "/"
+	}
+	for _, field := range []protoreflect.Name{"name", "parent", "resource", "bucket"} {
+		if isString(d.Input().Fields().ByName(field)) {
+			path += "{" + string(field) + "=**}"
+			break
+		}
+	}
+	switch {
+	case name == "WaitOperation":
+		return &annotations.HttpRule{Pattern: &annotations.HttpRule_Get{Get: path + ":wait"}}
+	case readPrefixes.MatchString(name):
+		return &annotations.HttpRule{Pattern: &annotations.HttpRule_Get{Get: path + ":" + name}}
+	case strings.HasPrefix(name, "Delete"):
+		return &annotations.HttpRule{Pattern: &annotations.HttpRule_Delete{Delete: path + ":" + name}, Body: "*"}
+	}
+	return &annotations.HttpRule{Pattern: &annotations.HttpRule_Post{Post: path + ":" + name}, Body: "*"}
+}
+
+// isMixin reports whether the method is of a service that every API serves at its own host.
+func (m *method) isMixin() bool {
+	return m.host == "longrunning.googleapis.com" || m.host == "iam-meta-api.googleapis.com" || m.host == "cloud.googleapis.com"
+}
+
+// gettersBeside returns the methods in a method's package that read by GET.
+func (i *Interceptor) gettersBeside(m *method) []*method {
+	m.findGetters.Do(func() {
+		protoregistry.GlobalFiles.RangeFilesByPackage(m.ParentFile().Package(), func(file protoreflect.FileDescriptor) bool {
+			for s := range file.Services().Len() {
+				m.getters = append(m.getters, i.gettersIn(file.Services().Get(s))...)
+			}
+			return true
+		})
+	})
+	return m.getters
+}
+
+func (i *Interceptor) gettersIn(service protoreflect.ServiceDescriptor) (getters []*method) {
+	for n := range service.Methods().Len() {
+		m := i.methodNamed("/" + string(service.FullName()) + "/" + string(service.Methods().Get(n).Name()))
+		if m != nil && m.bindings[0].verb == "GET" {
+			getters = append(getters, m)
+		}
+	}
+	return getters
+}
+
+func isString(field protoreflect.FieldDescriptor) bool {
+	return field != nil && field.Kind() == protoreflect.StringKind && !field.IsList()
+}
+
+// isOfType rules out a proxy's raw frame, and a message from another registry.
+func isOfType(message proto.Message, descriptor protoreflect.MessageDescriptor) bool {
+	return message != nil && message.ProtoReflect().Descriptor() == descriptor && message.ProtoReflect().IsValid()
+}

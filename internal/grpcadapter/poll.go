@@ -1,0 +1,156 @@
+package grpcadapter
+
+import (
+	"context"
+	"net/url"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+)
+
+const (
+	// longPollHold is how long the server is asked to hold a long poll.
+	longPollHold = time.Minute
+	// minPollLimit is the size of answer that a poll always accepts. A caller
+	// that never waited has had no reason to allow for a finished operation.
+	minPollLimit = 64 << 20
+)
+
+// A query is the RPC of one poll.
+type query struct {
+	method  *method
+	req     protoreflect.Message
+	routing string
+}
+
+// Poll sends a poll as an RPC on the call's connection, with the call's credentials.
+func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.Answer {
+	q, ok := c.queryFor(poll)
+	if !ok {
+		// As when the caller may not read a target, that is a warning and no failure.
+		return apicall.Answer{Status: 403, Response: new(response), Verdict: &refusal.Verdict{
+			Message: "the client has no method that reads " + poll.URL.Path,
+		}}
+	}
+	ctx, cancel := context.WithTimeout(withMetadata(parent, q.routing), poll.PollTimeout())
+	defer cancel()
+	reply := newMessage(q.method.Output()).Interface()
+	err := c.invoke(ctx, q.method.name, q.req.Interface(), reply, c.conn, pollOptions(c.opts)...)
+	if err != nil {
+		if ctx.Err() != nil && parent.Err() == nil {
+			return apicall.Unanswered(poll)
+		}
+		return c.failure(ctx, err, false)
+	}
+	if name := nameOf(reply); q.method.Output() == c.method.Output() && (name == "" || lastSegment(name) == lastSegment(nameOf(c.reply))) {
+		c.latest = reply
+	}
+	return c.success(reply)
+}
+
+// queryFor finds the RPC whose REST form is the poll.
+func (c *call) queryFor(poll *apicall.Description) (query, bool) {
+	if c.method.Output().FullName() == longrunningType && !isDone(c.operation()) {
+		return c.longrunningQuery(poll.Route.LongPoll)
+	}
+	path := apiurl.PathOf(poll.URL)
+	if c.Dialect == "container" {
+		path = strings.Replace(path, "/zones/", "/locations/", 1) // the fields for zones are deprecated
+	}
+	for _, m := range c.interceptor.gettersBeside(c.method) {
+		for i := range m.bindings {
+			if values, ok := m.bindings[i].match(path); ok && m.bindings[i].verb == poll.Verb {
+				return newQuery(m, &m.bindings[i], values, poll.URL.RawQuery), true
+			}
+		}
+	}
+	return query{}, false
+}
+
+func newQuery(m *method, b *binding, values []string, params string) query {
+	q := query{method: m, req: newMessage(m.Input())}
+	for i, v := range b.variables {
+		q.req.Set(v.fields[0], protoreflect.ValueOfString(values[i]))
+		q.routing = apiurl.Join(q.routing, v.name+"="+url.QueryEscape(values[i]))
+	}
+	for name, value := range apiurl.Params(params) {
+		if field := m.Input().Fields().ByJSONName(name); isString(field) && !q.req.Has(field) {
+			q.req.Set(field, protoreflect.ValueOfString(apiurl.Unescape(value)))
+		}
+	}
+	return q
+}
+
+// longrunningQuery needs no path: over gRPC, every API has the same getter.
+func (c *call) longrunningQuery(long bool) (query, bool) {
+	name := "/google.longrunning.Operations/GetOperation"
+	if long {
+		name = "/google.longrunning.Operations/WaitOperation"
+	}
+	m := c.interceptor.methodNamed(name)
+	if m == nil {
+		return query{}, false
+	}
+	q := newQuery(m, &m.bindings[0], []string{nameOf(c.reply)}, "")
+	if long {
+		q.req.Set(m.Input().Fields().ByName("timeout"), protoreflect.ValueOfMessage(durationpb.New(longPollHold).ProtoReflect()))
+	}
+	if c.Service == "cloudbuild" {
+		q.routing = "" // a build's operation does not name its region, but the call's own routing does
+	}
+	return q, true
+}
+
+// pollOptions returns the call's options, without those that report on its own RPC.
+func pollOptions(opts []grpc.CallOption) []grpc.CallOption {
+	kept, limit := make([]grpc.CallOption, 0, len(opts)+1), minPollLimit
+	for _, opt := range opts {
+		switch opt := opt.(type) {
+		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
+		case grpc.MaxRecvMsgSizeCallOption:
+			limit = max(limit, opt.MaxRecvMsgSize)
+		default:
+			kept = append(kept, opt)
+		}
+	}
+	return append(kept, grpc.MaxCallRecvMsgSize(limit))
+}
+
+// operation returns the call's operation as it was last seen.
+func (c *call) operation() proto.Message {
+	if c.latest != nil {
+		return c.latest
+	}
+	return c.reply
+}
+
+func newMessage(descriptor protoreflect.MessageDescriptor) protoreflect.Message {
+	if linked, err := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName()); err == nil {
+		return linked.New()
+	}
+	return dynamicpb.NewMessage(descriptor)
+}
+
+func nameOf(message proto.Message) string {
+	if field := message.ProtoReflect().Descriptor().Fields().ByName("name"); isString(field) {
+		return message.ProtoReflect().Get(field).String()
+	}
+	return ""
+}
+
+func isDone(longrunning proto.Message) bool {
+	op := longrunning.ProtoReflect()
+	return op.Get(op.Descriptor().Fields().ByName("done")).Bool()
+}
+
+func lastSegment(name string) string { return name[strings.LastIndexByte(name, '/')+1:] }

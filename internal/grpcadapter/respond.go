@@ -1,0 +1,98 @@
+package grpcadapter
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/code"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+// A statusError gives one of this library's errors a gRPC status. Without one it
+// would read as UNKNOWN, on which gax sends some changes again.
+type statusError struct {
+	status *status.Status
+	err    error
+}
+
+func (e *statusError) Error() string              { return e.status.String() }
+func (e *statusError) GRPCStatus() *status.Status { return e.status }
+func (e *statusError) Unwrap() error              { return e.err }
+
+func (c *call) Finished(first apicall.Answer, _ *opwatch.Operation) apicall.Answer {
+	if c.latest != nil {
+		proto.Reset(c.reply)
+		proto.Merge(c.reply, c.latest)
+	}
+	return first
+}
+
+func (c *call) HandedBack(first apicall.Answer, op *opwatch.Operation) apicall.Answer {
+	for _, opt := range c.opts {
+		if header, ok := opt.(grpc.HeaderCallOption); ok {
+			*header.HeaderAddr = metadata.Join(*header.HeaderAddr, metadata.Pairs(apicall.UnsettledHeader, op.Token()))
+		}
+	}
+	return c.Finished(first, op)
+}
+
+// resentByGax are the codes on which some generated client sends a change again.
+var resentByGax = []codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Unknown, codes.Internal, codes.ResourceExhausted, codes.Aborted}
+
+// Failed keeps the operation's code, unless gax would resend on it, or the caller
+// would take it for "already gone" when nothing was being deleted.
+func (c *call) Failed(failure *opwatch.FailedError) apicall.Answer {
+	kept := codes.Code(code.Code_value[failure.Operation.Errors[0].Code])
+	if kept == codes.OK || slices.Contains(resentByGax, kept) || kept == codes.NotFound && c.Verb != "DELETE" {
+		kept = codes.FailedPrecondition
+	}
+	err := &statusError{status.FromProto(&statuspb.Status{Code: int32(kept), Message: failure.Error(), Details: c.details()}), failure}
+	return apicall.Answer{Status: httpStatuses[kept], Response: &response{err: err}}
+}
+
+// details returns those of the operation's error, without any server stack trace.
+func (c *call) details() []*anypb.Any {
+	op := c.operation().ProtoReflect()
+	field := op.Descriptor().Fields().ByName("error")
+	if field == nil || field.Message() == nil {
+		return nil
+	}
+	failure, _ := op.Get(field).Message().Interface().(*statuspb.Status)
+	return slices.DeleteFunc(slices.Clone(failure.GetDetails()), func(detail *anypb.Any) bool {
+		return strings.HasSuffix(detail.GetTypeUrl(), "/google.rpc.DebugInfo")
+	})
+}
+
+// errorOf returns the error that the caller gets for the engine's answer, if any.
+func errorOf(answer *apicall.Answer) error {
+	if r, ok := answer.Response.(*response); ok {
+		return r.err
+	}
+	if unanswered, ok := answer.Err.(*invokeError); ok { //nolint:errorlint // One that is wrapped is in an error of ours.
+		return unanswered.err
+	}
+	err, kept := answer.Err, codes.FailedPrecondition
+	var unanswered *invokeError
+	switch {
+	case errors.As(err, new(*opwatch.UnknownError)), errors.As(err, new(*opwatch.NotReadyError)):
+	case errors.As(err, &unanswered):
+		kept = status.Code(unanswered.err)
+	case errors.As(err, new(*ratelimit.WaitError)):
+		kept = codes.ResourceExhausted
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		kept = status.FromContextError(err).Code()
+	}
+	return &statusError{status.New(kept, err.Error()), err}
+}
