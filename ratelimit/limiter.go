@@ -19,14 +19,20 @@ type Limiter struct {
 	err   error
 	link  *link // nil without a shared store
 	table table
-	lines lines.Set
+	lineHolder
 }
+
+// lineHolder gives the engine a limiter's lines, without a method that all could call.
+type lineHolder = lines.Holder
 
 // New returns a limiter that learns quotas from Google's refusals. A bad
 // option is reported by [Limiter.Err].
 func New(opts ...Option) *Limiter {
 	l := &Limiter{table: table{seed: maphash.MakeSeed()}}
 	l.err = l.apply(opts)
+	if !l.noLearn {
+		l.lineHolder = lines.NewHolder()
+	}
 	if l.shared.Store != nil {
 		l.link = newLink(l.shared, l.log)
 	}
@@ -95,7 +101,7 @@ func (l *Limiter) Buckets() []State {
 		states = append(states, b.states()...)
 		b.unlock()
 	}
-	for key, waiting := range l.lines.Lengths() {
+	for key, waiting := range lines.Of(l).Lengths() {
 		states = append(states, State{
 			Key: Key{key.Service, key.Project, key.Region, Write}, Method: key.Method, Line: key.Name, Closed: true, Queued: waiting,
 		})
@@ -104,16 +110,6 @@ func (l *Limiter) Buckets() []State {
 		return cmp.Or(cmp.Compare(a.Key.String(), b.Key.String()), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Method, b.Method))
 	})
 	return states
-}
-
-// Lines is for package transport, and other programs cannot use its result. It
-// returns the lines in which changes wait for operations to end, or nil if the
-// limiter does not learn.
-func (l *Limiter) Lines() *lines.Set {
-	if l.noLearn {
-		return nil
-	}
-	return &l.lines
 }
 
 // bucket returns the bucket of a key, or nil if nothing could ever hold it.

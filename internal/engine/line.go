@@ -16,7 +16,7 @@ func (c *Call) lines() *lines.Set {
 	if c.Route.Read || c.engine.Limiter == nil {
 		return nil
 	}
-	return c.engine.Limiter.Lines()
+	return lines.Of(c.engine.Limiter)
 }
 
 // change says which lines the call would be in.

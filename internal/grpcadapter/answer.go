@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
@@ -87,8 +86,8 @@ func (r anyType) FindMessageByURL(url string) (protoreflect.MessageType, error) 
 
 // emptyAnys empties the Any fields of an operation or a status.
 func emptyAnys(message protoreflect.Message) {
-	if packed, ok := message.Interface().(*anypb.Any); ok {
-		packed.Value = nil
+	if d := message.Descriptor(); d.FullName() == "google.protobuf.Any" {
+		message.Clear(d.Fields().ByName("value"))
 	}
 	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch {

@@ -23,13 +23,11 @@ type method struct {
 	getters     []*method
 }
 
-const longrunningType = "google.longrunning.Operation"
-
 // dialects names opwatch's dialect for each type of operation, whatever its API's version.
 var dialects = map[string]string{
-	longrunningType:              "longrunning",
-	"google.container.Operation": "container",
-	"google.cloud.sql.Operation": "sql",
+	"google.longrunning.Operation": "longrunning",
+	"google.container.Operation":   "container",
+	"google.cloud.sql.Operation":   "sql",
 }
 
 var packageVersion = regexp.MustCompile(`\.(v\d\w*)\.`)

@@ -60,10 +60,10 @@ func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.A
 
 // queryFor finds the RPC whose REST form is the poll.
 func (c *call) queryFor(poll *apicall.Description) (query, bool) {
-	if c.method.Output().FullName() == longrunningType && !isDone(c.operation()) {
+	path := apiurl.PathOf(poll.URL)
+	if c.Dialect == "longrunning" && (!isDone(c.operation()) || strings.HasSuffix(path, "/"+nameOf(c.reply))) {
 		return c.longrunningQuery(poll.Route.LongPoll)
 	}
-	path := apiurl.PathOf(poll.URL)
 	if c.Dialect == "container" {
 		path = strings.Replace(path, "/zones/", "/locations/", 1) // the fields for zones are deprecated
 	}

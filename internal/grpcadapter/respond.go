@@ -66,11 +66,11 @@ func (c *call) Failed(failure *opwatch.FailedError) apicall.Answer {
 func (c *call) details() []*anypb.Any {
 	op := c.operation().ProtoReflect()
 	field := op.Descriptor().Fields().ByName("error")
-	if field == nil || field.Message() == nil {
-		return nil
+	failure := new(statuspb.Status)
+	if field != nil && field.Message() == failure.ProtoReflect().Descriptor() {
+		proto.Merge(failure, op.Get(field).Message().Interface())
 	}
-	failure, _ := op.Get(field).Message().Interface().(*statuspb.Status)
-	return slices.DeleteFunc(slices.Clone(failure.GetDetails()), func(detail *anypb.Any) bool {
+	return slices.DeleteFunc(failure.GetDetails(), func(detail *anypb.Any) bool {
 		return strings.HasSuffix(detail.GetTypeUrl(), "/google.rpc.DebugInfo")
 	})
 }

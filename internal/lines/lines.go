@@ -45,11 +45,25 @@ type Set struct {
 	sweptAt time.Time
 }
 
+// A Holder is embedded in what owns a Set. The zero Holder has none.
+type Holder struct{ set *Set }
+
+// NewHolder returns a holder of an empty Set.
+func NewHolder() Holder { return Holder{new(Set)} }
+
+func (h *Holder) lines() *Set { return h.set }
+
+// Of returns the Set of something that embeds a [Holder], or nil if it has none.
+func Of(owner interface{ lines() *Set }) *Set { return owner.lines() }
+
 // InUse reports whether there is any line. It takes no lock. A nil Set has none.
 func (s *Set) InUse() bool { return s != nil && s.count.Load() > 0 }
 
 // Lengths returns how many calls wait in each line.
 func (s *Set) Lengths() map[Key]int {
+	if !s.InUse() {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweep(time.Now())
