@@ -228,7 +228,7 @@ func (l *hangUp) Accept() (net.Conn, error) {
 func TestWhatNetHTTPReallyReports(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		var arrived atomic.Int32
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if arrived.Add(1) == 2 {
 				panic(http.ErrAbortHandler)
 			}
