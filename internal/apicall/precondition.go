@@ -8,7 +8,8 @@ import (
 )
 
 // preconditionNames are the fields and parameters with which a request depends on an earlier read.
-const preconditionNames = `[\w.]*(etag|fingerprint|transaction(_?id)?|preconditions?)` +
+// An etag has to start a word, or "imageTag" would be one.
+const preconditionNames = `([\w.]*[_.])?etag|[\w.]*((?-i:E)tag|fingerprint|transaction(_?id)?|preconditions?)` +
 	`|current_?document[\w.]*|(resource|base|settings)_?version|if\w+match`
 
 var (
@@ -29,6 +30,10 @@ func (d *Description) Conditional() bool {
 		if value != "" && preconditionParam.MatchString(name) {
 			return true
 		}
+	}
+	// An upload's body is the user's own data, and its writer may be slow.
+	if _, upload := apiurl.Param(d.URL.RawQuery, "uploadType"); upload || apiurl.TrimUpload(d.URL.Path) != d.URL.Path {
+		return false
 	}
 	if strings.Contains(apiurl.Header(d.Header, "Content-Type", "content-type"), "protobuf") ||
 		apiurl.Header(d.Header, "Content-Encoding", "content-encoding") != "" {

@@ -15,8 +15,8 @@ import (
 type Trace struct {
 	Host         string // that the attempt was meant for
 	NoConnection bool   // one was asked for, and none was given
-	Written      bool   // a request went to Host
-	WithToken    bool   // and had credentials, so it was no fetch of them
+	Written      bool   // a request went out that may be the attempt
+	WithToken    bool   // one went to Host with credentials, so it was no fetch of them
 }
 
 // OfError judges an error from a RoundTripper. One that it does not know is
@@ -25,6 +25,8 @@ func OfError(err error, seen Trace) *Verdict {
 	v := &Verdict{Message: err.Error()}
 	ofToken, passes := judgeTokenError(err, seen.Host)
 	switch {
+	case seen.NoConnection && inChain(err, isProxyDown):
+		v.Kind = Unsent
 	case errors.Is(err, context.Canceled), ofToken && !passes, !ofToken && !isPassing(err):
 		v.Kind = Final
 	// A layer below may have sent the request once, and failed on its own second try.
@@ -37,12 +39,18 @@ func OfError(err error, seen Trace) *Verdict {
 }
 
 // untypedBreak matches the errors with which net/http reports a broken connection
-// and that have no exported type. They are known by how their own text starts.
-var untypedBreak = regexp.MustCompile(`^(stream error: stream ID |connection error: [A-Z_]+$` +
+// and that have no exported type. A base may have flattened one behind words of its own.
+var untypedBreak = regexp.MustCompile(`(^|: )(stream error: stream ID |connection error: [A-Z_]+$` +
 	`|http2: (client conn|server sent GOAWAY|Transport received (Server's graceful shutdown )?GOAWAY|Transport: cannot retry|no cached connection|timeout )` +
-	`|http: server closed idle connection|net/http: HTTP/1.x transport connection broken)` +
-	// These are the system's own words, from a base that has flattened its error.
-	`|(^|: )(connection reset by peer|broken pipe|unexpected EOF|i/o timeout)$`)
+	`|http: server closed idle connection|net/http: (HTTP/1.x transport connection broken|TLS handshake timeout))` +
+	// These are the system's own words.
+	`|(^|: )(connection (reset by peer|refused|timed out)|broken pipe|(unexpected )?EOF|i/o timeout|server misbehaving)$`)
+
+// isProxyDown knows a proxy's 5xx to a CONNECT, of which net/http gives only the status's text.
+func isProxyDown(err error) bool {
+	text := err.Error()
+	return text == "Bad Gateway" || text == "Service Unavailable" || text == "Gateway Timeout"
+}
 
 // isPassing reports whether an error is the network's, and may not come again.
 func isPassing(err error) bool {

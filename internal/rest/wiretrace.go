@@ -12,6 +12,9 @@ import (
 
 // A wireTrace watches how far an attempt gets. It also hears of the requests that
 // fetch a token, if they share the attempt's context.
+//
+// A layer below may send the attempt to another host, such as a gateway. So a
+// request to another host may be the attempt, until its own host is asked for.
 type wireTrace struct {
 	hooks httptrace.ClientTrace
 
@@ -19,6 +22,7 @@ type wireTrace struct {
 	seen             refusal.Trace
 	asked, connected bool
 	elsewhere        bool // the present request is for another host
+	wroteElsewhere   bool
 }
 
 func traceWire(ctx context.Context, host string) (context.Context, *wireTrace) {
@@ -30,7 +34,9 @@ func traceWire(ctx context.Context, host string) (context.Context, *wireTrace) {
 func (t *wireTrace) getConn(address string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.asked, t.elsewhere = true, !sameHost(address, t.seen.Host)
+	if t.asked, t.elsewhere = true, !sameHost(address, t.seen.Host); !t.elsewhere {
+		t.connected, t.wroteElsewhere = t.seen.Written, false
+	}
 }
 
 func (t *wireTrace) gotConn(httptrace.GotConnInfo) {
@@ -47,10 +53,12 @@ func (t *wireTrace) wroteField(name string, values []string) {
 	if (name == "Host" || name == ":authority") && len(values) > 0 {
 		t.elsewhere = !sameHost(values[0], t.seen.Host)
 	}
-	if t.connected = true; !t.elsewhere {
-		t.seen.Written = true
-		t.seen.WithToken = t.seen.WithToken || strings.EqualFold(name, "Authorization")
+	if t.connected = true; t.elsewhere {
+		t.wroteElsewhere = true
+		return
 	}
+	t.seen.Written = true
+	t.seen.WithToken = t.seen.WithToken || strings.EqualFold(name, "Authorization")
 }
 
 func (t *wireTrace) wroteRequest(httptrace.WroteRequestInfo) { t.wroteField("", nil) }
@@ -58,8 +66,9 @@ func (t *wireTrace) wroteRequest(httptrace.WroteRequestInfo) { t.wroteField("", 
 func (t *wireTrace) result() refusal.Trace {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.seen.NoConnection = t.asked && !t.connected
-	return t.seen
+	seen := t.seen
+	seen.NoConnection, seen.Written = t.asked && !t.connected, seen.Written || t.wroteElsewhere
+	return seen
 }
 
 // sameHost compares two addresses, of which either may leave out its port.
