@@ -19,10 +19,7 @@ type ResendTest struct {
 func (r *request) reconsider(answer *apicall.Answer) {
 	c, d := r.call, r.description
 	if answer.Kind() != refusal.Final {
-		answer.Verdict.Weigh(refusal.Request{
-			Verb: d.Verb, Path: d.URL.Path, Read: d.Route.Read, Starts: d.Route.Starts, UserCode: d.ToOwnCode(),
-			Conditional: d.Conditional,
-		})
+		answer.Verdict.Weigh(factsOf(d))
 	}
 	if answer.Kind() == refusal.Recent && c.settings.NoRecentChanges {
 		answer.Verdict.Kind = refusal.Final
@@ -41,7 +38,7 @@ func (r *request) reconsider(answer *apicall.Answer) {
 		return
 	}
 	v := &refusal.Verdict{Message: said.Message, Hint: said.Hint}
-	if remembers {
+	if remembers && !factsOf(d).RanCode(said) {
 		if v.Change, v.Until = c.engine.recent.Explain(d, said); v.Change != "" {
 			v.Kind = refusal.Recent
 		}
@@ -54,6 +51,12 @@ func (r *request) reconsider(answer *apicall.Answer) {
 	}
 	if v.Kind != refusal.Final {
 		answer.Verdict = v
+	}
+}
+
+func factsOf(d *apicall.Description) refusal.Request {
+	return refusal.Request{
+		Verb: d.Verb, Path: d.URL.Path, Read: d.Route.Read, Starts: d.Route.Starts, UserCode: d.ToOwnCode(), Conditional: d.Conditional,
 	}
 }
 

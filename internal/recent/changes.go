@@ -61,6 +61,8 @@ var methods = []method{
 	{kind: newAccount, service: "iam", verb: "POST", suffix: "/serviceAccounts", things: createdAccount},
 	{kind: newAccount, service: "iam", verb: "POST", suffix: ":undelete", things: restoredAccount},
 	{kind: newAccount, service: "serviceusage", verb: "POST", suffix: ":generateServiceIdentity", things: inResult("email", "uniqueId")},
+	{kind: newAccount, service: "logging", verb: "POST", suffix: "/sinks", things: sinkWriter},
+	{kind: newAccount, service: "bigqueryconnection", verb: "POST", suffix: "/connections", things: connectionAccount},
 	{kind: newAccount, service: "iam", verb: "DELETE", suffix: "/serviceAccounts/", things: lastInPath, undoes: true},
 	{kind: newKey, service: "iam", verb: "POST", suffix: "/keys", things: createdKey},
 	{kind: newKey, service: "iam", verb: "POST", suffix: "/keys:upload", things: createdKey},
@@ -86,7 +88,7 @@ var methods = []method{
 
 // matches lets an emulator's host, which names no service, stand for any but Compute.
 func (m *method) matches(call *apicall.Description) bool {
-	if call.Verb != m.verb || call.Service != m.service && (m.suffix == "" || call.NamesService()) {
+	if call.Verb != m.verb || call.Service != m.service && (m.suffix == "" || !isEmulator(call)) {
 		return false
 	}
 	path := strings.TrimSuffix(call.URL.Path, "/")
@@ -95,6 +97,8 @@ func (m *method) matches(call *apicall.Description) bool {
 	}
 	return strings.HasSuffix(path, m.suffix)
 }
+
+func isEmulator(call *apicall.Description) bool { return !call.NamesService() && !call.ToOwnCode() }
 
 // made is what is known of a call that succeeded. A field mask or a running
 // operation can leave any part of the result out.
@@ -140,6 +144,15 @@ func createdAccount(m made) []thing {
 func restoredAccount(m made) []thing {
 	account := m.result.Object("restoredAccount")
 	return named(account.Text("email"), account.Text("uniqueId"))
+}
+
+func sinkWriter(m made) []thing {
+	return named(strings.TrimPrefix(m.result.Text("writerIdentity"), "serviceAccount:"))
+}
+
+func connectionAccount(m made) []thing {
+	return named(cmp.Or(m.result.Object("cloudResource").Text("serviceAccountId"), m.result.Object("cloudSql").Text("serviceAccountId"),
+		m.result.Object("spark").Text("serviceAccountId")))
 }
 
 func createdKey(m made) []thing { return named(last(m.result.Text("name"))) }

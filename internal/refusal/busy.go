@@ -13,12 +13,16 @@ var (
 	// otherOperation is how Apigee, App Engine, Cloud Functions, Cloud Scheduler,
 	// Service Usage and others say that they take one change at a time.
 	otherOperation = regexp.MustCompile(`(?i)locked by another operation|unable to queue the operation|calls cannot be queued` +
-		`|\b(another|other|conflicting) (\w+ ){1,4}(in progress|still running|already running)|\boperation\b.* is already in progress`)
+		`|\b(another|other|conflicting) (\w+ ){1,4}(in progress|still running|already running)|\boperation\b.* is already in progress` +
+		`|\boperations? (\S+ )?((is|are) )?((currently|still) )?in progress|due to (an )?ongoing operation`)
+	noOperation = regexp.MustCompile(`(?i)\bno (\w+ ){0,2}operation|\bnot (currently )?in progress`)
 	// Cloud Storage also says "conflict" for a name that is taken and a bucket that
 	// is not empty. Programs provoke those on purpose.
 	lastingConflict = regexp.MustCompile(`(?i)already (exist|own|in use|taken)|not available|(not|isn't|non)[ -]empty`)
-	lostRace        = regexp.MustCompile(`(?i)try again|\bretry\b|concurrent|contention|(edited|modified|changed) (during|while)`)
-	beingDeleted    = regexp.MustCompile(`(?i)being deleted|pending delet|\bdelet(e|ion) (operation )?(is )?(already )?in progress`)
+	// Apigee says ABORTED for whatever is done already.
+	doneAlready  = regexp.MustCompile(`(?i)\bduplicate|\balready (been )?(\w+ed)\b`)
+	lostRace     = regexp.MustCompile(`(?i)try again|\bretry\b|concurrent|contention|(edited|modified|changed) (during|while)`)
+	beingDeleted = regexp.MustCompile(`(?i)being deleted|pending delet|\bdelet(e|ion) (operation )?(is )?(already )?in progress`)
 )
 
 // classifyBusy judges a 400, 403 or 409 that is not about a quota.
@@ -33,15 +37,17 @@ func (v *Verdict) classifyBusy(status int, b *errorBody) Kind {
 	case status == badRequest && b.hasReason("KEY_PENDING_GENERATION"):
 		v.Change = "the generation of a KMS key version"
 		return Recent
-	case status == forbidden, b.hasSharpReason(), lastingConflict.MatchString(b.Message):
+	case status == forbidden, b.hasSharpReason(), b.Status == "ALREADY_EXISTS", lastingConflict.MatchString(b.Message):
 		return Final
-	case otherOperation.MatchString(b.Message):
+	case otherOperation.MatchString(b.Message) && !noOperation.MatchString(b.Message):
 		v.Conflict = true
 		return Occupied
+	case doneAlready.MatchString(b.Message):
+		return Final
 	case status == conflict && (b.Status == "ABORTED" || b.hasReason("aborted")):
 		v.Conflict, v.aborted = true, true
 		return Busy
-	case status == conflict && b.hasReason("conflict") && b.Status != "ALREADY_EXISTS":
+	case status == conflict && b.hasReason("conflict"):
 		v.Conflict = true
 		return Busy
 	}
@@ -54,6 +60,8 @@ func (v *Verdict) weighConflict(r Request) Kind {
 	switch {
 	case r.Read:
 		return Final
+	case r.UserCode:
+		return Final // it may be a lock, and the code may have done part of its work
 	case r.Verb == "DELETE" && beingDeleted.MatchString(v.Message):
 		return Final // a resend could only end in a 404
 	case v.Kind == Busy && !v.aborted && !updates && !lostRace.MatchString(v.Message):

@@ -126,8 +126,8 @@ var rateReasons = []string{
 }
 
 func (v *Verdict) classify(status int, b *errorBody) Kind {
-	// Some of Compute's 403s name a quota for each minute only in prose.
-	saysRate := b.hasReason(rateReasons...) || status == forbidden && rateQuotaInProse.MatchString(b.Message)
+	// Some answers, such as Compute's 403s, name a quota for each minute only in prose.
+	saysRate := b.hasReason(rateReasons...) || status <= forbidden && rateQuotaInProse.MatchString(b.Message)
 	tooMany := b.hasReason("CONCURRENT_OPERATIONS_QUOTA_EXCEEDED")
 	switch {
 	case b.Operation != "":
