@@ -42,6 +42,10 @@ func TestALayerBelowCannotMakeAWrittenChangeLookUnsent(t *testing.T) {
 		"a busy metadata server under impersonation": {func(*http.Request) error {
 			return errors.New("impersonate: unable to generate access token: Post \"https://iamcredentials.googleapis.com/v1/a\": compute: Received 503 `busy`")
 		}, true},
+		"a token's failure behind the user's own layer": {func(*http.Request) error {
+			return errors.New("auth: oauth2: cannot fetch token: 503 Service Unavailable")
+		}, true},
+		"the metadata server's, behind it": {func(*http.Request) error { return errors.New("auth: compute: Received 503 `busy`") }, true},
 		"a proxy that cannot reach Google": {func(req *http.Request) error {
 			_ = dropAt(req, "proxy.example", "dial")
 			return errors.New("Bad Gateway")
@@ -91,4 +95,15 @@ func TestAConflictDoesNotWaitForTheRestOfAnUpload(t *testing.T) {
 		wantStatus(t, got, http.StatusConflict)
 		wantBetween(t, got.took, 0, time.Minute)
 	})
+}
+
+func TestAnEmptySuccessIsHandedOnAtOnceIfNothingWaitsForIt(t *testing.T) {
+	for name, mode := range map[string]transport.Option{"NoWait": transport.NoWait(), "ResendOnly": transport.ResendOnly()} {
+		virtual(t, name, func(t *testing.T) {
+			base := play(ok(""))
+			if got := post(t.Context(), transport.New(base, mode), disksURL, diskBody); got.status != http.StatusOK || len(base.sent) != 1 {
+				t.Errorf("after %v and %d sends: %d %s", got.took, len(base.sent), got.status, got.text())
+			}
+		})
+	}
 }

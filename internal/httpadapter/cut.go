@@ -13,12 +13,12 @@ import (
 // maxChecked is how much of a success is read to see whether it is whole.
 const maxChecked = 1 << 20
 
-// isSpoiled reports whether a success was cut, or lacks the operation that it
-// owes. Its body then holds no connection. Another host than Google's may be a
-// stub that always answers so, and is not asked again for what it lacks.
+// isSpoiled reports whether a success was cut, or lacks the operation that the
+// call is to wait for. Its body then holds no connection. Another host than
+// Google's may be a stub that always answers so, and is not asked again.
 func (c *call) isSpoiled(resp apicall.Response) bool {
 	body := resp.Peek()
-	return brokeOff(body) || hasNoObject(body) && resp.MayBeDocument() &&
+	return brokeOff(body) || c.waits && hasNoObject(body) && resp.MayBeDocument() &&
 		apiurl.OnGoogleHost(c.URL) && starter.OwesObject(&c.Description) && body.Detach(maxChecked)
 }
 

@@ -10,6 +10,7 @@ import (
 
 // Prepare changes the description, and then makes a copy of the request match it.
 func (c *call) Prepare(s *engine.Settings) {
+	c.waits = s.Mode == engine.Wait && s.MayWaitFor(&c.Description)
 	if s.MayWaitFor(&c.Description) && c.Masked() {
 		c.Unmask() // a mask could hide the operation's failure, or that it is one
 	}

@@ -22,8 +22,8 @@ const (
 // it that they and net/http write are read, never a URL or a server's answer.
 // A library's name is not enough, since a user's own layer may be called "auth" too.
 var (
-	ofAuthLibrary = regexp.MustCompile(`^(oauth2(/google(/externalaccount)?)?|auth|credentials|impersonate): ` +
-		`(cannot fetch token|status code \d|unable to (generate|exchange|sign|read body)|invalid (body in subject|response (from Secure|when retrieving)))`)
+	ofAuthLibrary = regexp.MustCompile(`^((oauth2(/google(/externalaccount)?)?|auth|credentials|impersonate): )+` +
+		`(cannot fetch token|(status code|compute: Received) \d|unable to (generate|exchange|sign|read body)|invalid (body in subject|response (from Secure|when retrieving)))`)
 	statusInText  = regexp.MustCompile(`^(?:` + ownWords + inRequest + `)*?` + ownWords + `(?:status code|cannot fetch token:|compute: Received) (\d{3})\b`)
 	causeInText   = regexp.MustCompile(`^(?:` + ownWords + `(?:` + inRequest + `|unable to read body: |cannot fetch token: ))+([^"\n]*)$`)
 	brokenInText  = regexp.MustCompile(`^((dial|read|write|proxyconnect) (tcp|udp)|net/http: (TLS handshake timeout|request canceled|timeout)|(unexpected )?EOF$|context deadline exceeded)`)
