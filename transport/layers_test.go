@@ -1,11 +1,14 @@
 package transport_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,6 +106,23 @@ func TestAnEmptySuccessIsHandedOnAtOnceIfNothingWaitsForIt(t *testing.T) {
 			base := play(ok(""))
 			if got := post(t.Context(), transport.New(base, mode), disksURL, diskBody); got.status != http.StatusOK || len(base.sent) != 1 {
 				t.Errorf("after %v and %d sends: %d %s", got.took, len(base.sent), got.status, got.text())
+			}
+		})
+	}
+}
+
+func TestAResendsLogHoldsNothingThatATokenRequestCarried(t *testing.T) {
+	for text, kept := range map[string]string{
+		`credentials: invalid response when retrieving subject token: Get "https://issuer.example/s?sig=hidden": dial tcp 192.0.2.1:443: i/o timeout`: "i/o timeout",
+		"oauth2: cannot fetch token: 502 Bad Gateway\nResponse: could not forward refresh_token=hidden":                                               "502",
+		"oauth2/google: status code 503: could not forward subject_token=hidden":                                                                      "503",
+	} {
+		virtual(t, kept, func(t *testing.T) {
+			var log bytes.Buffer
+			rt := transport.New(play(reply{err: errors.New(text)}, ok(`{}`)), transport.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+			wantStatus(t, post(t.Context(), rt, sqlURL, "{}"), http.StatusOK)
+			if wantText(t, log.String(), kept); strings.Contains(log.String(), "hidden") {
+				t.Errorf("the log is %s", &log)
 			}
 		})
 	}

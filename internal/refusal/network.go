@@ -24,6 +24,9 @@ type Trace struct {
 func OfError(err error, seen Trace) *Verdict {
 	v := &Verdict{Message: err.Error()}
 	ofToken, passes := judgeTokenError(err, seen.Host)
+	if ofToken {
+		v.Message = withoutSecrets(v.Message)
+	}
 	switch {
 	case seen.NoConnection && inChain(err, isProxyDown):
 		v.Kind = Unsent

@@ -80,3 +80,14 @@ func isTokenURL(link, host string) bool {
 	u, err := url.Parse(link)
 	return err == nil && u.Host != host && strings.HasSuffix(u.Path, "/token")
 }
+
+var (
+	queryInText  = regexp.MustCompile(`\?[^"\s]*"`)
+	answerInText = regexp.MustCompile(`(?s)((?:status code|cannot fetch token:|compute: Received) \d{3})\b.*|\n.*`)
+)
+
+// withoutSecrets drops the query of a token's request and the server's answer. Either
+// may hold credentials that the call itself never had, so they could not be masked.
+func withoutSecrets(text string) string {
+	return queryInText.ReplaceAllString(answerInText.ReplaceAllString(text, "$1"), `"`)
+}
