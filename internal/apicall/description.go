@@ -85,21 +85,22 @@ const maxBodyLook = 1 << 20
 // Body returns the members at the start of the request's JSON body, if the body
 // can be read again.
 func (d *Description) Body() jsonscan.Object {
-	object, _ := jsonscan.Scan(d.bodyStart())
+	start, _ := d.bodyStart()
+	object, _ := jsonscan.Scan(start)
 	return object
 }
 
-func (d *Description) bodyStart() []byte {
+func (d *Description) bodyStart() (start []byte, whole bool) {
 	if d.GetBody == nil {
-		return nil
+		return nil, true
 	}
 	body, err := d.GetBody()
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	defer func() { _ = body.Close() }()
-	data, _ := io.ReadAll(io.LimitReader(body, maxBodyLook))
-	return data
+	start, err = io.ReadAll(io.LimitReader(body, maxBodyLook))
+	return start, err == nil && len(start) < maxBodyLook
 }
 
 // IsRequestID rules out the values that Google does not deduplicate on.

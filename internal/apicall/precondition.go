@@ -31,7 +31,7 @@ func (d *Description) Conditional() bool {
 			return true
 		}
 	}
-	// An upload's body is the user's own data, and its writer may be slow.
+	// An upload's body is the user's own data.
 	if _, upload := apiurl.Param(d.URL.RawQuery, "uploadType"); upload || apiurl.TrimUpload(d.URL.Path) != d.URL.Path {
 		return false
 	}
@@ -39,6 +39,6 @@ func (d *Description) Conditional() bool {
 		apiurl.Header(d.Header, "Content-Encoding", "content-encoding") != "" {
 		return true
 	}
-	body := d.bodyStart()
-	return len(body) == maxBodyLook || preconditionField.Match(body)
+	body, whole := d.bodyStart()
+	return !whole || preconditionField.Match(body)
 }

@@ -49,7 +49,7 @@ func (c *call) failure(ctx context.Context, err error, reached bool) apicall.Ans
 	case !hasStatus, httpStatuses[s.Code()] == 0, errors.As(err, new(*statusError)), ofLibrary.MatchString(message):
 		// It is grpc-go's, or from an interceptor below this one.
 	case !reached && strings.HasPrefix(message, tokenFailure):
-		unanswered.Verdict = refusal.OfError(errors.New("auth: "+strings.TrimPrefix(message, tokenFailure)), refusal.Trace{})
+		unanswered.Verdict = refusal.OfError(errors.New("auth: cannot fetch token: "+strings.TrimPrefix(message, tokenFailure)), refusal.Trace{})
 	case !reached && s.Code() == codes.Unavailable && connecting.MatchString(message):
 		if !lasting.MatchString(message) {
 			unanswered.Verdict = &refusal.Verdict{Kind: refusal.Unsent, Message: message}

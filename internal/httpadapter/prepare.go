@@ -24,8 +24,8 @@ func (c *call) Prepare(s *engine.Settings) {
 	req := *c.req
 	req.URL, req.Header = c.URL, c.Header
 	if keepsBody {
-		c.replay = newReplay(req.Body)
-		c.GetBody, req.GetBody = c.replay.open, c.replay.open
+		c.replay = newReplay(req.Body, req.ContentLength)
+		c.GetBody, req.GetBody = c.replay.look, c.replay.open
 		req.Body, _ = c.replay.open()
 	}
 	c.req = &req

@@ -3,7 +3,10 @@ package httpadapter
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
+
+	"github.com/gcpsettle/gcpsettle/internal/readahead"
 )
 
 // maxReplay is how much of a request body without GetBody is kept for a resend.
@@ -11,6 +14,7 @@ const maxReplay = 1 << 20
 
 var (
 	errNoReplay   = errors.New("the request body cannot be read again")
+	errUnfinished = errors.New("the rest of the request body has not been sent")
 	errSuperseded = errors.New("the request body has passed to a later attempt")
 )
 
@@ -19,6 +23,7 @@ var (
 // may be waiting for the response.
 type replay struct {
 	source  io.ReadCloser
+	length  int64 // as the request states it; 0 or less if it does not
 	closing sync.Once
 	turn    chan struct{} // held while reading, as an earlier attempt may still be
 
@@ -36,8 +41,8 @@ type replayReader struct {
 	closed bool
 }
 
-func newReplay(source io.ReadCloser) *replay {
-	return &replay{source: source, turn: make(chan struct{}, 1)}
+func newReplay(source io.ReadCloser, length int64) *replay {
+	return &replay{source: source, length: length, turn: make(chan struct{}, 1)}
 }
 
 // open returns the body from its start, and cuts off any earlier reader.
@@ -49,6 +54,18 @@ func (r *replay) open() (io.ReadCloser, error) {
 	}
 	r.current = &replayReader{replay: r}
 	return r.current, nil
+}
+
+// look returns as much of the body as has been sent, and then an error unless that
+// is all. It waits for nothing, and leaves the present attempt's reader alone.
+func (r *replay) look() (io.ReadCloser, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	end := errUnfinished
+	if !r.overflow && (r.end == io.EOF || r.length > 0 && int64(len(r.kept)) == r.length) { //nolint:errorlint // A wrapped EOF is a failure.
+		end = io.EOF
+	}
+	return readahead.Of(slices.Clip(r.kept), end), nil
 }
 
 // release closes the source as soon as the last attempt has finished with it.
