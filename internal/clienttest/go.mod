@@ -7,9 +7,15 @@ replace github.com/gcpsettle/gcpsettle => ../..
 require (
 	cloud.google.com/go/compute v1.75.0
 	cloud.google.com/go/container v1.56.1
+	cloud.google.com/go/iam v1.14.0
 	cloud.google.com/go/redis v1.29.0
+	cloud.google.com/go/resourcemanager v1.18.1
+	cloud.google.com/go/serviceusage v1.16.1
+	cloud.google.com/go/sql v0.7.0
 	github.com/gcpsettle/gcpsettle v0.0.0-00010101000000-000000000000
 	google.golang.org/api v0.317.0
+	google.golang.org/grpc v1.85.0
+	google.golang.org/protobuf v1.36.12
 )
 
 require (
@@ -43,6 +49,4 @@ require (
 	google.golang.org/genproto v0.0.0-20261012220534-4341edf3f941 // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20261202194610-22e8acf14972 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261202194610-22e8acf14972 // indirect
-	google.golang.org/grpc v1.85.0 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
 )
