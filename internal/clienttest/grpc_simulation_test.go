@@ -20,6 +20,7 @@ import (
 	sql "cloud.google.com/go/sql/apiv1"
 	"cloud.google.com/go/sql/apiv1/sqlpb"
 	"google.golang.org/api/option"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -36,17 +37,17 @@ var (
 )
 
 // A change makes one call with a new client, and says whether its operation came
-// back done. A reset breaks a whole connection, so calls cannot share a client and
-// still meet only their own faults.
-type change func(ctx context.Context, name string, opts []option.ClientOption) (done bool, err error)
+// back done. A reset breaks a whole connection, so calls that share one also meet
+// each other's faults.
+type change func(ctx context.Context, t *testing.T, name string, opts []option.ClientOption) (done bool, err error)
 
 func changeBy[C io.Closer](newClient func(context.Context, ...option.ClientOption) (C, error), call func(context.Context, C, string) (bool, error)) change {
-	return func(ctx context.Context, name string, opts []option.ClientOption) (bool, error) {
+	return func(ctx context.Context, t *testing.T, name string, opts []option.ClientOption) (bool, error) {
 		client, err := newClient(context.WithoutCancel(ctx), opts...)
 		if err != nil {
 			return false, err
 		}
-		defer func() { _ = client.Close() }()
+		t.Cleanup(func() { _ = client.Close() })
 		return call(ctx, client, name)
 	}
 }
@@ -83,6 +84,8 @@ type world struct {
 	// retried says that gax sends them again on UNAVAILABLE. It does so after a lost
 	// answer too, with or without gcpsettle, so here only polls lose their answers.
 	retried bool
+	// crowded puts all calls on one connection.
+	crowded bool
 	// rough adds cancellation, deadlines, a quota and clock skew.
 	rough bool
 }
@@ -112,6 +115,8 @@ func TestSimulationOverGRPC(t *testing.T) {
 			{name: "keyed", changes: []change{createRedisCluster}, keyed: true},
 			{name: "unkeyed", changes: []change{createRedis, createSQL, createGKE}},
 			{name: "retried", changes: []change{deleteGKE}, retried: true},
+			{name: "keyed-crowded", changes: []change{createRedisCluster}, keyed: true, crowded: true},
+			{name: "unkeyed-crowded", changes: []change{createRedis, createSQL, createGKE}, crowded: true},
 		} {
 			for _, w.rough = range []bool{false, true} {
 				virtual(t, fmt.Sprintf("seed=%d/%s/rough=%t", seed, w.name, w.rough), func(t *testing.T) { w.run(t, seed) })
@@ -141,10 +146,16 @@ func (w world) run(t *testing.T, seed uint64) {
 	if w.keyed {
 		backend = redisClusters(backend)
 	}
-	opts := grpctest.Start(t, backend).ClientOptions(transport.GRPC(shared), option.WithTelemetryDisabled())
+	server := grpctest.Start(t, backend)
+	opts := server.ClientOptions(transport.GRPC(shared), option.WithTelemetryDisabled())
+	if w.crowded {
+		conn, err := grpc.NewClient("localhost", append(server.DialOptions(), grpc.WithChainUnaryInterceptor(transport.UnaryClientInterceptor(shared)))...)
+		must(t, err)
+		opts = []option.ClientOption{option.WithGRPCConn(conn), option.WithoutAuthentication()}
+	}
 	var running sync.WaitGroup
 	for name, c := range s.calls {
-		running.Go(func() { s.call(t.Context(), name, c, opts) })
+		running.Go(func() { s.call(t, name, c, opts) })
 	}
 	running.Wait()
 	s.check(t, transport.New(backend, shared))
@@ -177,8 +188,11 @@ func (s *simulation) fault(r gcptest.Request) *gcptest.Fault {
 	}
 }
 
-func (s *simulation) call(ctx context.Context, name string, c *simCall, opts []option.ClientOption) {
-	ctx, cancel := context.WithCancel(transport.WithCallOptions(ctx, transport.OnStart(func(op opwatch.Operation) { c.token = op.Token() })))
+func (s *simulation) call(t *testing.T, name string, c *simCall, opts []option.ClientOption) {
+	if s.crowded { // Sent all at once, every call would be lost to the first reset.
+		time.Sleep(time.Duration(c.random.Int64N(int64(*simCalls) * int64(20*time.Millisecond))))
+	}
+	ctx, cancel := context.WithCancel(transport.WithCallOptions(t.Context(), transport.OnStart(func(op opwatch.Operation) { c.token = op.Token() })))
 	defer cancel()
 	deadline := 24 * time.Hour
 	if c.stopped = s.rough && c.random.IntN(4) == 0; c.stopped {
@@ -195,7 +209,7 @@ func (s *simulation) call(ctx context.Context, name string, c *simCall, opts []o
 		ctx, cancel = context.WithTimeout(ctx, deadline)
 		defer cancel()
 	}
-	c.done, c.err = c.change(ctx, name, opts)
+	c.done, c.err = c.change(ctx, t, name, opts)
 	c.returned = time.Now()
 }
 
@@ -258,7 +272,7 @@ func (s *simulation) judge(c *simCall, ops []gcptest.Operation) (problem string)
 	case c.stopped:
 	case s.keyed, c.token != "":
 		return "the outcome was lost"
-	case !c.ambiguous:
+	case !c.ambiguous && !s.crowded:
 		return "failed without a fault"
 	}
 	return ""
