@@ -126,7 +126,15 @@ func createRedis(client *redis.CloudRedisClient, id string) {
 func TestAReadOverGRPC(t *testing.T) {
 	benchmarkOnly(t)
 	server := newCannedRedis(0)
-	costs := compare(5000, redisReader(server.client(t)), redisReader(server.client(t, transport.GRPC())))
+	bare, ours := redisReader(server.client(t)), redisReader(server.client(t, transport.GRPC()))
+	// The difference is smaller than the drift between long rounds, so these are many short ones.
+	const repeats = 20
+	var costs [2]cost
+	for range repeats {
+		for i, c := range compare(400, bare, ours) {
+			costs[i] = cost{costs[i].cpu + c.cpu/repeats, costs[i].allocs + c.allocs/repeats}
+		}
+	}
 	table("A read over gRPC", "Client", "CPU time", "Allocations", "Ratio", "Aim")
 	for i, row := range [][2]string{{"Google's client alone", ""}, {"gcpsettle", "1.05"}} {
 		fmt.Printf("| %s | %v | %.0f | %.3f | %s |\n", row[0], costs[i].cpu, costs[i].allocs, costs[i].times(costs[0]), row[1])
