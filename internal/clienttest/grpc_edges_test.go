@@ -160,7 +160,6 @@ func TestADryRunOverGRPCIsNotAwaited(t *testing.T) {
 func TestGKEsOlderFieldsAreSettledToo(t *testing.T) {
 	virtual(t, "a new pool", func(t *testing.T) {
 		cloud := cloudWith(t, gcptest.Outcome{Unready: time.Minute})
-		//nolint:staticcheck // Much code still sets them.
 		create := &containerpb.CreateNodePoolRequest{ProjectId: "p", Zone: "us-central1-a", ClusterId: "c", NodePool: &containerpb.NodePool{Name: "n"}}
 		_, err := gkeBy(t, settledGRPC, cloud).CreateNodePool(within(t, time.Hour), create)
 		if pool, _ := cloud.Resource(gkePool); err != nil || pool.Status != "RUNNING" {

@@ -60,7 +60,6 @@ func TestTheFakeServesGRPCClients(t *testing.T) {
 			t.Errorf("a busy cluster gave %v", err)
 		}
 		time.Sleep(5 * time.Minute)
-		//nolint:staticcheck // The older fields have a path of their own.
 		op, err = gke.GetOperation(t.Context(), &containerpb.GetOperationRequest{ProjectId: "p", Zone: "us-central1-a", OperationId: op.GetName()})
 		must(t, err)
 		pool, err := gke.GetNodePool(t.Context(), &containerpb.GetNodePoolRequest{Name: gkePool})

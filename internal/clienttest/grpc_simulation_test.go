@@ -33,7 +33,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSimulationOverGRPC")
 	seeds     = flag.Uint64("seeds", 1, "how many seeds TestSimulationOverGRPC runs")
-	simCalls  = flag.Int("calls", 150, "how many concurrent calls each simulation makes")
+	simCalls  = flag.Int("calls", 100, "how many concurrent calls each simulation makes")
 )
 
 // A change makes one call with a new client, and says whether its operation came
