@@ -69,7 +69,7 @@ func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 	}
 	if !answer.OK() {
 		err := fmt.Errorf("HTTP %d: %s", answer.Status, tidy(answer.Message(poll)))
-		return document{}, &pollError{err: err, status: answer.Status, lasting: lasting, hint: answer.Verdict.Hint}
+		return document{}, &pollError{err: err, status: answer.Status, lasting: lasting, hint: answer.Hint()}
 	}
 	body, sent := answer.Response.Peek(), answer.Response.Sent()
 	doc, state := jsonscan.Scan(textOf(body))

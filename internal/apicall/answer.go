@@ -55,6 +55,14 @@ func (a *Answer) Kind() refusal.Kind {
 	return a.Verdict.Kind
 }
 
+// Hint returns how long the server asks to be left alone, or 0.
+func (a *Answer) Hint() time.Duration {
+	if a.Verdict == nil {
+		return 0
+	}
+	return a.Verdict.Hint
+}
+
 // Redact masks the credentials of the request that the answer is to.
 func (a *Answer) Redact(text string, to *Description) string {
 	if a.Response == nil {
