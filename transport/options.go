@@ -33,11 +33,13 @@ type optionFunc func(*config) error
 
 func (f optionFunc) apply(c *config) error { return f(c) }
 
+var errNilOption = errors.New("an option is nil")
+
 func newConfig(opts []Option) (*config, error) {
 	cfg := &config{settings: engine.DefaultSettings(), telemetry: defaultTelemetry()}
 	for _, opt := range opts {
 		if opt == nil {
-			return nil, errors.New("transport: an option is nil")
+			return nil, fmt.Errorf("transport: %w", errNilOption)
 		}
 		if err := opt.apply(cfg); err != nil {
 			return nil, fmt.Errorf("transport: %w", err)

@@ -62,7 +62,7 @@ func (c *call) host() string {
 	return c.method.host
 }
 
-// queryOf returns the request's plain fields that are in neither the path nor the
+// queryOf returns the request's singular fields that are in neither the path nor the
 // body. Of a read, only the filter matters.
 func queryOf(b *binding, req protoreflect.Message) (query string) {
 	if b.body == "*" {
@@ -70,8 +70,8 @@ func queryOf(b *binding, req protoreflect.Message) (query string) {
 	}
 	add := func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		inPath := slices.ContainsFunc(b.variables, func(v variable) bool { return v.fields[0] == field })
-		if !inPath && string(field.Name()) != b.body && field.Message() == nil && !field.IsList() {
-			query = apiurl.Join(query, field.JSONName()+"="+url.QueryEscape(value.String()))
+		if !inPath && string(field.Name()) != b.body {
+			query = withParam(query, field.JSONName(), field, value)
 		}
 		return true
 	}
@@ -79,6 +79,22 @@ func queryOf(b *binding, req protoreflect.Message) (query string) {
 		req.Range(add)
 	} else if filter := req.Descriptor().Fields().ByName("filter"); filter != nil && req.Has(filter) {
 		add(filter, req.Get(filter))
+	}
+	return query
+}
+
+// withParam adds a field to a query. A message's fields get dotted names, as Firestore's
+// precondition "currentDocument.exists" has.
+func withParam(query, name string, field protoreflect.FieldDescriptor, value protoreflect.Value) string {
+	switch {
+	case field.Cardinality() == protoreflect.Repeated:
+	case field.Message() == nil:
+		query = apiurl.Join(query, name+"="+url.QueryEscape(value.String()))
+	default:
+		value.Message().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+			query = withParam(query, name+"."+field.JSONName(), field, value)
+			return true
+		})
 	}
 	return query
 }

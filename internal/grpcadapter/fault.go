@@ -28,28 +28,37 @@ var httpStatuses = map[codes.Code]int{
 // grpc-go gives its own failures a status like the server's, and flattens their
 // causes. Only the start of the message tells them apart.
 var (
-	// ofLibrary is about the messages themselves, so it would come again.
+	// ofLibrary is about the messages themselves, and ofMetadata about their headers, so they would come again.
 	ofLibrary  = regexp.MustCompile(`^(grpc: |trying to send message larger |(SERVER: |CLIENT: )?(Received|Sent) message larger )`)
+	ofMetadata = regexp.MustCompile(`^(header key "|header list size to send |there is an empty key in the header)`)
 	connecting = regexp.MustCompile(`^((last|latest) (connection|balancer|resolver) error: )?(connection error: desc = "(transport: (Error while dialing|authentication handshake failed)|error reading server preface)|name resolver error: |dns: )`)
-	lasting    = regexp.MustCompile(`no such host|produced zero addresses|x509: |tls: `)
+	// lasting is a wrong name, certificate or form of address, or a server that does not speak HTTP/2.
+	lasting    = regexp.MustCompile(`no such host|produced zero addresses|x509: |tls: |ALPN|dial tcp: address |frame too large|HTTP/1\.1 header`)
 	streamLost = regexp.MustCompile(`^(stream terminated by RST_STREAM|error reading from server|closing transport due to|keepalive ping failed|connection error: )`)
 	// messageSize finds the size in "message larger than max (5000 vs. 4096)".
 	messageSize = regexp.MustCompile(`larger than max \((\d+) vs`)
 )
 
-const tokenFailure = "transport: per-RPC creds failed due to error: "
+const (
+	tokenFailure = "transport: per-RPC creds failed due to error: "
+	// asAuthLibrary starts an error that package refusal knows to be about a token.
+	asAuthLibrary = "auth: cannot fetch token: "
+)
 
 // failure judges an RPC's error. If the RPC is known to have had a stream, reached is true.
 func (c *call) failure(ctx context.Context, err error, reached bool) apicall.Answer {
 	s, hasStatus := status.FromError(err)
-	unanswered := apicall.Answer{Err: &invokeError{err, err}}
+	local := &invokeError{err: err, cause: err, text: s.Message()}
+	unanswered := apicall.Answer{Err: local}
 	switch message := s.Message(); {
 	case ctx.Err() != nil && (s.Code() == codes.Canceled || s.Code() == codes.DeadlineExceeded):
-		unanswered.Err = &invokeError{err, ctx.Err()}
-	case !hasStatus, httpStatuses[s.Code()] == 0, errors.As(err, new(*statusError)), ofLibrary.MatchString(message):
+		local.cause = ctx.Err()
+	case !hasStatus, httpStatuses[s.Code()] == 0, errors.As(err, new(*statusError)), ofLibrary.MatchString(message), ofMetadata.MatchString(message):
 		// It is grpc-go's, or from an interceptor below this one.
 	case !reached && strings.HasPrefix(message, tokenFailure):
-		unanswered.Verdict = refusal.OfError(errors.New("auth: cannot fetch token: "+strings.TrimPrefix(message, tokenFailure)), refusal.Trace{})
+		unanswered.Verdict = refusal.OfError(errors.New(asAuthLibrary+strings.TrimPrefix(message, tokenFailure)), refusal.Trace{})
+		// The verdict leaves out the token server's query and answer, which may hold credentials.
+		local.text = tokenFailure + strings.TrimPrefix(unanswered.Verdict.Message, asAuthLibrary)
 	case !reached && s.Code() == codes.Unavailable && connecting.MatchString(message):
 		if !lasting.MatchString(message) {
 			unanswered.Verdict = &refusal.Verdict{Kind: refusal.Unsent, Message: message}
@@ -88,8 +97,12 @@ func errorJSON(s *status.Status) []byte {
 }
 
 // An invokeError carries through the engine an error that is no answer from the
-// server. Its cause is the context's error if that has ended, and otherwise itself.
-type invokeError struct{ err, cause error }
+// server.
+type invokeError struct {
+	err   error
+	cause error  // the context's error if that has ended, and otherwise err
+	text  string // for logs, spans and this library's own errors
+}
 
-func (e *invokeError) Error() string { return e.err.Error() }
+func (e *invokeError) Error() string { return e.text }
 func (e *invokeError) Unwrap() error { return e.cause }

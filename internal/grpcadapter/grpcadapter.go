@@ -54,9 +54,24 @@ func (i *Interceptor) Intercept(
 		return invoke(ctx, name, req, reply, conn, opts...)
 	}
 	c := &call{interceptor: i, method: m, conn: conn, invoke: invoke, opts: slices.Clip(opts), req: in, reply: out}
+	if slices.ContainsFunc(opts, isOnFinish) {
+		c.opts = slices.Clip(slices.DeleteFunc(slices.Clone(opts), isOnFinish))
+	}
 	c.describe(ctx)
 	answer := i.Engine.Run(ctx, &c.Call, c)
-	return errorOf(&answer)
+	err := errorOf(&answer)
+	for _, opt := range opts {
+		if hook, ok := opt.(grpc.OnFinishCallOption); ok {
+			hook.OnFinish(err)
+		}
+	}
+	return err
+}
+
+// isOnFinish finds the hooks that grpc-go promises to call once, and would call after each RPC.
+func isOnFinish(opt grpc.CallOption) bool {
+	_, ok := opt.(grpc.OnFinishCallOption)
+	return ok
 }
 
 func (c *call) Send(ctx context.Context) apicall.Answer {

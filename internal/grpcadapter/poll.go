@@ -3,6 +3,7 @@ package grpcadapter
 import (
 	"context"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -52,11 +53,25 @@ func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.A
 		}
 		return c.failure(ctx, err, false)
 	}
-	if name := nameOf(reply); q.method.Output() == c.method.Output() && (name == "" || lastSegment(name) == lastSegment(nameOf(c.reply))) {
+	if c.isOwnOperation(reply) {
 		c.latest = reply
 	}
 	return c.success(reply)
 }
+
+// isOwnOperation reports whether a poll's answer is news of the call's operation.
+func (c *call) isOwnOperation(answer proto.Message) bool {
+	if !isOfType(answer, c.method.Output()) {
+		return false
+	}
+	if name := nameOf(answer); name != "" {
+		return lastSegment(name) == lastSegment(nameOf(c.reply))
+	}
+	return proto.Size(answer) > 0
+}
+
+// inZone finds the zone that GKE's links have where its requests have a location.
+var inZone = regexp.MustCompile(`^(/[^/]+/projects/[^/]+)/zones/`)
 
 // queryFor finds the RPC whose REST form is the poll.
 func (c *call) queryFor(poll *apicall.Description) (query, bool) {
@@ -65,7 +80,7 @@ func (c *call) queryFor(poll *apicall.Description) (query, bool) {
 		return c.longrunningQuery(poll.Route.LongPoll)
 	}
 	if c.Dialect == "container" {
-		path = strings.Replace(path, "/zones/", "/locations/", 1) // the fields for zones are deprecated
+		path = inZone.ReplaceAllString(path, "$1/locations/") // the fields for zones are deprecated
 	}
 	for _, m := range c.interceptor.gettersBeside(c.method) {
 		for i := range m.bindings {
@@ -116,7 +131,7 @@ func pollOptions(opts []grpc.CallOption) []grpc.CallOption {
 	kept, limit := make([]grpc.CallOption, 0, len(opts)+1), minPollLimit
 	for _, opt := range opts {
 		switch opt := opt.(type) {
-		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
+		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption:
 		case grpc.MaxRecvMsgSizeCallOption:
 			limit = max(limit, opt.MaxRecvMsgSize)
 		default:

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
@@ -33,7 +34,12 @@ func (e *statusError) Unwrap() error              { return e.err }
 
 func (c *call) Finished(first apicall.Answer, _ *opwatch.Operation) apicall.Answer {
 	if c.latest != nil {
+		// The client's Wait polls by the name, which a poll's answer may lack.
+		name := nameOf(c.reply)
 		proto.Reset(c.reply)
+		if field := c.method.Output().Fields().ByName("name"); isString(field) {
+			c.reply.ProtoReflect().Set(field, protoreflect.ValueOfString(name))
+		}
 		proto.Merge(c.reply, c.latest)
 	}
 	return first
