@@ -65,7 +65,7 @@ func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 	answer := f.poller.Poll(ctx, poll)
 	lasting := answer.Kind() == refusal.Final
 	if answer.Err != nil {
-		return document{}, &pollError{err: redact.Error(answer.Err, poll.Credentials()), lasting: lasting}
+		return document{}, &pollError{err: redact.WithText(answer.Err, answer.Message(poll)), lasting: lasting}
 	}
 	if !answer.OK() {
 		err := fmt.Errorf("HTTP %d: %s", answer.Status, tidy(answer.Message(poll)))

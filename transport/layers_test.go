@@ -125,5 +125,14 @@ func TestAResendsLogHoldsNothingThatATokenRequestCarried(t *testing.T) {
 				t.Errorf("the log is %s", &log)
 			}
 		})
+		for name, base := range map[string]*script{"a call": play(reply{err: errors.New(text)}), "a poll": play(ok(computeOp("RUNNING", "")), reply{err: errors.New(text)})} {
+			virtual(t, kept+" when "+name+" gives up", func(t *testing.T) {
+				var log bytes.Buffer
+				post(t.Context(), transport.New(base, transport.WaitLimit(time.Hour), transport.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))), disksURL, diskBody)
+				if wantText(t, log.String(), kept, "call ended"); strings.Contains(log.String(), "hidden") {
+					t.Errorf("the log ends with %s", log.String()[log.Len()-600:])
+				}
+			})
+		}
 	}
 }

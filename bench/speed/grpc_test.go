@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -42,12 +43,13 @@ type cannedRedis struct {
 
 	instance      *redispb.Instance
 	running, done *longrunningpb.Operation
-	takes         time.Duration
+	takes         []time.Duration // in turn
+	started       atomic.Int64
 	ends          atomic.Pointer[time.Time] // of the one operation that runs at a time
 	polls         atomic.Int64
 }
 
-func newCannedRedis(takes time.Duration) *cannedRedis {
+func newCannedRedis(takes ...time.Duration) *cannedRedis {
 	pack := func(m proto.Message) *anypb.Any {
 		packed, err := anypb.New(m)
 		check(err)
@@ -75,7 +77,7 @@ func (s *cannedRedis) GetInstance(context.Context, *redispb.GetInstanceRequest) 
 }
 
 func (s *cannedRedis) CreateInstance(context.Context, *redispb.CreateInstanceRequest) (*longrunningpb.Operation, error) {
-	s.ends.Store(new(time.Now().Add(s.takes)))
+	s.ends.Store(new(time.Now().Add(s.takes[int(s.started.Add(1))%len(s.takes)])))
 	return s.running, nil
 }
 
@@ -145,13 +147,17 @@ func TestAReadOverGRPC(t *testing.T) {
 func TestAWholeOperationOverGRPC(t *testing.T) {
 	benchmarkOnly(t)
 	table("A whole operation over gRPC", "Operation", "Client", "CPU time", "Allocations", "Polls", "Ratio", "Aim")
+	var recorded []time.Duration // each once, so that every round has them all
+	for stretched := range slices.Chunk(durations(rand.New(rand.NewPCG(1, 1))), 20) {
+		recorded = append(recorded, stretched[0])
+	}
 	for _, c := range []struct {
 		name  string
-		takes time.Duration
+		takes []time.Duration
 		n     int
-	}{{"Done at its first poll", 0, 1000}, {"Five minutes", 5 * time.Minute, 100}} {
+	}{{"The recorded durations", recorded, len(recorded)}, {"Five minutes", []time.Duration{5 * time.Minute}, 100}, {"Done at its first poll", []time.Duration{0}, 1000}} {
 		synctest.Test(t, func(t *testing.T) {
-			servers, made := []*cannedRedis{newCannedRedis(c.takes), newCannedRedis(c.takes)}, 0.0
+			servers, made := []*cannedRedis{newCannedRedis(c.takes...), newCannedRedis(c.takes...)}, 0.0
 			bare, ours := servers[0].client(t), servers[1].client(t, transport.GRPC())
 			costs := compare(c.n, func() { createRedis(bare, "cache") }, func() { createRedis(ours, "cache"); made++ })
 			for i, row := range [][2]string{{"The client's own `Wait`", ""}, {"gcpsettle", "1.25"}} {

@@ -75,7 +75,7 @@ func (a *Answer) Redact(text string, to *Description) string {
 func (a *Answer) Message(to *Description) string {
 	switch {
 	case a.Err != nil:
-		return a.Redact(a.Err.Error(), to)
+		return a.Redact(refusal.TextOf(a.Err), to)
 	case a.Verdict != nil && a.Verdict.Message != "":
 		return a.Redact(a.Verdict.Message, to)
 	}

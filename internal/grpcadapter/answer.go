@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
@@ -25,10 +24,6 @@ type response struct {
 	status  int   // 0 unless the error is the server's
 	header  map[string][]string
 	body    *readahead.Body // nil until it is looked at
-}
-
-func (c *call) success(message proto.Message) apicall.Answer {
-	return apicall.Answer{Status: statusOK, Response: &response{message: message, header: c.Header}}
 }
 
 func (*response) MayBeDocument() bool    { return true }

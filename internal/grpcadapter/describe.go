@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 	"google.golang.org/genproto/googleapis/api/annotations"
@@ -23,7 +22,8 @@ import (
 func (c *call) describe(ctx context.Context) {
 	req := c.req.ProtoReflect()
 	b := c.method.bindingFor(req)
-	c.Verb, c.URL = b.verb, &url.URL{Scheme: "https", Host: c.host(), RawQuery: queryOf(b, req)}
+	c.Verb, c.URL = b.verb, &c.url
+	c.url.Scheme, c.url.Host, c.url.RawQuery = "https", c.method.hostOn(c.conn), queryOf(b, req)
 	apiurl.SetPath(c.URL, b.expand(req))
 	c.Header, _ = metadata.FromOutgoingContext(ctx)
 	if b.body != "" {
@@ -39,27 +39,8 @@ func (c *call) describe(ctx context.Context) {
 	}
 	c.Dialect, c.given = c.method.dialect, timeLeft(ctx)
 	if route.Name == "" {
-		route.Name = string(c.method.Parent().Name() + "." + c.method.Name())
+		route.Name = string(c.method.descriptor.Parent().Name() + "." + c.method.descriptor.Name())
 	}
-}
-
-// host returns the host that would serve the call over REST. A connection's target
-// may be a proxy's or an emulator's, or an address in any form that a resolver takes.
-func (c *call) host() string {
-	if c.conn == nil {
-		return c.method.host
-	}
-	target := c.conn.Target()
-	u := url.URL{Host: strings.TrimSuffix(target[strings.LastIndexByte(target, '/')+1:], ":443")}
-	if !apiurl.OnGoogleHost(&u) {
-		return c.method.host
-	}
-	// A regional or private endpoint counts, but not one that serves many APIs.
-	own, _ := apiurl.Service(&url.URL{Host: c.method.host})
-	if service, known := apiurl.Service(&u); known && (service == own || c.method.isMixin()) {
-		return u.Host
-	}
-	return c.method.host
 }
 
 // queryOf returns the request's singular fields that are in neither the path nor the
@@ -120,7 +101,7 @@ func (c *call) Prepare(s *engine.Settings) {
 	if c.Route.Read {
 		return
 	}
-	field := c.method.Input().Fields().ByName("request_id")
+	field := c.method.input.Fields().ByName("request_id")
 	if !isString(field) || !c.Route.QueryKey && !c.Route.BodyKey && (c.Route.Listed || !isDeclaredKey(field)) {
 		c.Route.BodyKey = false
 		return

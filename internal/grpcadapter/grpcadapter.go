@@ -8,6 +8,7 @@ package grpcadapter
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -40,7 +41,9 @@ type call struct {
 	reply    proto.Message
 	unmasked bool          // its field mask is left out
 	given    time.Duration // until its deadline, when it came
-	latest   proto.Message // the operation as a poll last brought it, or nil
+	url      url.URL
+	accepted response  // the server's yes to the call
+	latest   *response // the operation as a poll last brought it, or nil
 }
 
 // Intercept is a [grpc.UnaryClientInterceptor].
@@ -50,7 +53,7 @@ func (i *Interceptor) Intercept(
 	m := i.methodNamed(name)
 	in, _ := req.(proto.Message)
 	out, _ := reply.(proto.Message)
-	if m == nil || !isOfType(in, m.Input()) || !isOfType(out, m.Output()) {
+	if m == nil || !isOfType(in, m.input) || !isOfType(out, m.output) {
 		return invoke(ctx, name, req, reply, conn, opts...)
 	}
 	c := &call{interceptor: i, method: m, conn: conn, invoke: invoke, opts: slices.Clip(opts), req: in, reply: out}
@@ -87,7 +90,8 @@ func (c *call) Send(ctx context.Context) apicall.Answer {
 	err := c.invoke(ctx, c.method.name, c.req, c.reply, c.conn, opts...)
 	switch {
 	case err == nil:
-		return c.success(c.reply)
+		c.accepted.message, c.accepted.header = c.reply, c.Header
+		return apicall.Answer{Status: statusOK, Response: &c.accepted}
 	case c.Route.Starts && isUnreadableSuccess(err, c.req):
 		return apicall.Answer{Status: statusOK, Response: &response{err: err, header: c.Header}}
 	}

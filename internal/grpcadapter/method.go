@@ -1,24 +1,31 @@
 package grpcadapter
 
 import (
+	"net/url"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/genproto/googleapis/api/annotations"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
 
 // A method is a unary method of one of Google's services.
 type method struct {
-	protoreflect.MethodDescriptor
-	name     string // as gRPC has it, such as "/google.container.v1.ClusterManager/GetCluster"
-	host     string
-	bindings []binding // at least one
-	dialect  string    // of the operation that it answers with, or empty
+	descriptor    protoreflect.MethodDescriptor
+	name          string // as gRPC has it, such as "/google.container.v1.ClusterManager/GetCluster"
+	host          string
+	input, output protoreflect.MessageDescriptor
+	bindings      []binding // at least one
+	dialect       string    // of the operation that it answers with, or empty
 
+	endpoint    atomic.Pointer[endpoint] // of the last call
 	findGetters sync.Once
 	getters     []*method
 }
@@ -52,7 +59,7 @@ func newMethod(name string, d protoreflect.MethodDescriptor) *method {
 	if host, _, _ = strings.Cut(host, ":"); !strings.HasSuffix(host, ".googleapis.com") || d.IsStreamingClient() || d.IsStreamingServer() {
 		return nil
 	}
-	m := &method{MethodDescriptor: d, name: name, host: host}
+	m := &method{descriptor: d, name: name, host: host, input: d.Input(), output: d.Output()}
 	m.dialect = dialects[packageVersion.ReplaceAllString(string(d.Output().FullName()), ".")]
 	rule, _ := proto.GetExtension(d.Options(), annotations.E_Http).(*annotations.HttpRule)
 	for _, r := range append([]*annotations.HttpRule{rule}, rule.GetAdditionalBindings()...) {
@@ -94,6 +101,36 @@ func conventionalRule(d protoreflect.MethodDescriptor) *annotations.HttpRule {
 	return &annotations.HttpRule{Pattern: &annotations.HttpRule_Post{Post: path + ":" + name}, Body: "*"}
 }
 
+// An endpoint is the host that goes with a connection's target.
+type endpoint struct{ target, host string }
+
+// hostOn returns the host that would serve a call on that connection over REST.
+func (m *method) hostOn(conn *grpc.ClientConn) string {
+	if conn == nil {
+		return m.host
+	}
+	known := m.endpoint.Load()
+	if known == nil || known.target != conn.Target() {
+		known = &endpoint{conn.Target(), m.hostOf(conn.Target())}
+		m.endpoint.Store(known)
+	}
+	return known.host
+}
+
+// hostOf reads a target, which may be a proxy's or an emulator's, in any form that a resolver takes.
+func (m *method) hostOf(target string) string {
+	u := url.URL{Host: strings.TrimSuffix(target[strings.LastIndexByte(target, '/')+1:], ":443")}
+	if !apiurl.OnGoogleHost(&u) {
+		return m.host
+	}
+	// A regional or private endpoint counts, but not one that serves many APIs.
+	own, _ := apiurl.Service(&url.URL{Host: m.host})
+	if service, known := apiurl.Service(&u); known && (service == own || m.isMixin()) {
+		return u.Host
+	}
+	return m.host
+}
+
 // isMixin reports whether the method is of a service that every API serves at its own host.
 func (m *method) isMixin() bool {
 	return m.host == "longrunning.googleapis.com" || m.host == "iam-meta-api.googleapis.com" || m.host == "cloud.googleapis.com"
@@ -102,7 +139,7 @@ func (m *method) isMixin() bool {
 // gettersBeside returns the methods in a method's package that read by GET.
 func (i *Interceptor) gettersBeside(m *method) []*method {
 	m.findGetters.Do(func() {
-		protoregistry.GlobalFiles.RangeFilesByPackage(m.ParentFile().Package(), func(file protoreflect.FileDescriptor) bool {
+		protoregistry.GlobalFiles.RangeFilesByPackage(m.descriptor.ParentFile().Package(), func(file protoreflect.FileDescriptor) bool {
 			for s := range file.Services().Len() {
 				m.getters = append(m.getters, i.gettersIn(file.Services().Get(s))...)
 			}
@@ -128,5 +165,9 @@ func isString(field protoreflect.FieldDescriptor) bool {
 
 // isOfType rules out a proxy's raw frame, and a message from another registry.
 func isOfType(message proto.Message, descriptor protoreflect.MessageDescriptor) bool {
-	return message != nil && message.ProtoReflect().Descriptor() == descriptor && message.ProtoReflect().IsValid()
+	if message == nil {
+		return false
+	}
+	reflected := message.ProtoReflect()
+	return reflected.Descriptor() == descriptor && reflected.IsValid()
 }

@@ -1,6 +1,7 @@
 package grpcadapter
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"regexp"
@@ -45,7 +46,7 @@ func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.A
 	}
 	ctx, cancel := context.WithTimeout(withMetadata(parent, q.routing), poll.PollTimeout())
 	defer cancel()
-	reply := newMessage(q.method.Output()).Interface()
+	reply := newMessage(q.method.output).Interface()
 	err := c.invoke(ctx, q.method.name, q.req.Interface(), reply, c.conn, pollOptions(c.opts)...)
 	if err != nil {
 		if ctx.Err() != nil && parent.Err() == nil {
@@ -53,15 +54,20 @@ func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.A
 		}
 		return c.failure(ctx, err, false)
 	}
-	if c.isOwnOperation(reply) {
-		c.latest = reply
+	answer := &response{message: reply, header: c.Header}
+	switch {
+	case !c.isOwnOperation(reply):
+	case proto.Equal(reply, c.operation()):
+		answer = cmp.Or(c.latest, &c.accepted) // most polls bring no news, and its JSON is made already
+	default:
+		c.latest = answer
 	}
-	return c.success(reply)
+	return apicall.Answer{Status: statusOK, Response: answer}
 }
 
 // isOwnOperation reports whether a poll's answer is news of the call's operation.
 func (c *call) isOwnOperation(answer proto.Message) bool {
-	if !isOfType(answer, c.method.Output()) {
+	if !isOfType(answer, c.method.output) {
 		return false
 	}
 	if name := nameOf(answer); name != "" {
@@ -93,13 +99,13 @@ func (c *call) queryFor(poll *apicall.Description) (query, bool) {
 }
 
 func newQuery(m *method, b *binding, values []string, params string) query {
-	q := query{method: m, req: newMessage(m.Input())}
+	q := query{method: m, req: newMessage(m.input)}
 	for i, v := range b.variables {
 		q.req.Set(v.fields[0], protoreflect.ValueOfString(values[i]))
 		q.routing = apiurl.Join(q.routing, v.name+"="+url.QueryEscape(values[i]))
 	}
 	for name, value := range apiurl.Params(params) {
-		if field := m.Input().Fields().ByJSONName(name); isString(field) && !q.req.Has(field) {
+		if field := m.input.Fields().ByJSONName(name); isString(field) && !q.req.Has(field) {
 			q.req.Set(field, protoreflect.ValueOfString(apiurl.Unescape(value)))
 		}
 	}
@@ -118,7 +124,7 @@ func (c *call) longrunningQuery(long bool) (query, bool) {
 	}
 	q := newQuery(m, &m.bindings[0], []string{nameOf(c.reply)}, "")
 	if long {
-		q.req.Set(m.Input().Fields().ByName("timeout"), protoreflect.ValueOfMessage(durationpb.New(longPollHold).ProtoReflect()))
+		q.req.Set(m.input.Fields().ByName("timeout"), protoreflect.ValueOfMessage(durationpb.New(longPollHold).ProtoReflect()))
 	}
 	if c.Service == "cloudbuild" {
 		q.routing = "" // a build's operation does not name its region, but the call's own routing does
@@ -144,7 +150,7 @@ func pollOptions(opts []grpc.CallOption) []grpc.CallOption {
 // operation returns the call's operation as it was last seen.
 func (c *call) operation() proto.Message {
 	if c.latest != nil {
-		return c.latest
+		return c.latest.message
 	}
 	return c.reply
 }

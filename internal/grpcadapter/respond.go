@@ -37,10 +37,10 @@ func (c *call) Finished(first apicall.Answer, _ *opwatch.Operation) apicall.Answ
 		// The client's Wait polls by the name, which a poll's answer may lack.
 		name := nameOf(c.reply)
 		proto.Reset(c.reply)
-		if field := c.method.Output().Fields().ByName("name"); isString(field) {
+		if field := c.method.output.Fields().ByName("name"); isString(field) {
 			c.reply.ProtoReflect().Set(field, protoreflect.ValueOfString(name))
 		}
-		proto.Merge(c.reply, c.latest)
+		proto.Merge(c.reply, c.latest.message)
 	}
 	return first
 }

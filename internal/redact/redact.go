@@ -56,7 +56,12 @@ func secrets(req Request) []string {
 
 // Error returns err, or an error that wraps it and masks its text.
 func Error(err error, requests ...Request) error {
-	if text := Text(err.Error(), requests...); text != err.Error() {
+	return WithText(err, Text(err.Error(), requests...))
+}
+
+// WithText returns err if it has that text, and otherwise an error that wraps it and does.
+func WithText(err error, text string) error {
+	if text != err.Error() {
 		return &maskedError{text, err}
 	}
 	return err

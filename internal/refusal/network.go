@@ -22,11 +22,8 @@ type Trace struct {
 // OfError judges an error from a RoundTripper. One that it does not know is
 // Final, since a token source may fail with any error.
 func OfError(err error, seen Trace) *Verdict {
-	v := &Verdict{Message: err.Error()}
+	v := &Verdict{Message: TextOf(err)}
 	ofToken, passes := judgeTokenError(err, seen.Host)
-	if ofToken {
-		v.Message = withoutSecrets(v.Message)
-	}
 	switch {
 	case seen.NoConnection && inChain(err, isProxyDown):
 		v.Kind = Unsent

@@ -86,6 +86,14 @@ var (
 	answerInText = regexp.MustCompile(`(?s)((?:status code|cannot fetch token:|compute: Received) \d{3})\b.*|\n.*`)
 )
 
+// TextOf returns an error's text, without what a failure to fetch a token may quote.
+func TextOf(err error) string {
+	if ofToken, _ := judgeTokenError(err, ""); ofToken {
+		return withoutSecrets(err.Error())
+	}
+	return err.Error()
+}
+
 // withoutSecrets drops the query of a token's request and the server's answer. Either
 // may hold credentials that the call itself never had, so they could not be masked.
 func withoutSecrets(text string) string {
