@@ -1,6 +1,7 @@
 package opwatch
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -110,6 +111,9 @@ func (f *follower) refresh(ctx context.Context, q query) *pollError {
 	got, failure := f.ask(ctx, q)
 	if failure != nil {
 		return failure
+	}
+	if f.answered && bytes.Equal(got.body, f.op.Body) {
+		return nil // as most polls find
 	}
 	op := f.op
 	d := op.dialect

@@ -125,18 +125,22 @@ func createRedis(client *redis.CloudRedisClient, id string) {
 	check(err)
 }
 
+// compareOften is the mean of several comparisons, for a difference that is smaller
+// than the drift between long rounds.
+func compareOften(repeats, n int, bare, ours func()) (costs [2]cost) {
+	for range repeats {
+		for i, c := range compare(n, bare, ours) {
+			costs[i] = cost{costs[i].cpu + c.cpu/time.Duration(repeats), costs[i].allocs + c.allocs/float64(repeats)}
+		}
+	}
+	return costs
+}
+
 func TestAReadOverGRPC(t *testing.T) {
 	benchmarkOnly(t)
 	server := newCannedRedis(0)
 	bare, ours := redisReader(server.client(t)), redisReader(server.client(t, transport.GRPC()))
-	// The difference is smaller than the drift between long rounds, so these are many short ones.
-	const repeats = 20
-	var costs [2]cost
-	for range repeats {
-		for i, c := range compare(400, bare, ours) {
-			costs[i] = cost{costs[i].cpu + c.cpu/repeats, costs[i].allocs + c.allocs/repeats}
-		}
-	}
+	costs := compareOften(20, 400, bare, ours)
 	table("A read over gRPC", "Client", "CPU time", "Allocations", "Ratio", "Aim")
 	for i, row := range [][2]string{{"Google's client alone", ""}, {"gcpsettle", "1.05"}} {
 		fmt.Printf("| %s | %v | %.0f | %.3f | %s |\n", row[0], costs[i].cpu, costs[i].allocs, costs[i].times(costs[0]), row[1])
@@ -159,7 +163,7 @@ func TestAWholeOperationOverGRPC(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			servers, made := []*cannedRedis{newCannedRedis(c.takes...), newCannedRedis(c.takes...)}, 0.0
 			bare, ours := servers[0].client(t), servers[1].client(t, transport.GRPC())
-			costs := compare(c.n, func() { createRedis(bare, "cache") }, func() { createRedis(ours, "cache"); made++ })
+			costs := compareOften(4, c.n, func() { createRedis(bare, "cache") }, func() { createRedis(ours, "cache"); made++ })
 			for i, row := range [][2]string{{"The client's own `Wait`", ""}, {"gcpsettle", "1.25"}} {
 				fmt.Printf("| %s | %s | %v | %.0f | %.1f | %.2f | %s |\n", c.name, row[0], costs[i].cpu, costs[i].allocs,
 					float64(servers[i].polls.Load())/made, costs[i].times(costs[0]), row[1])

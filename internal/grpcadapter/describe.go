@@ -134,9 +134,9 @@ func withField(req proto.Message, field protoreflect.FieldDescriptor, text strin
 	return copied.Interface()
 }
 
-// withMetadata returns a context whose RPCs have no field mask. Routing parameters,
+// metadataOf returns a context's metadata without any field mask. Routing parameters,
 // unless they are empty, replace those that it has, since a server would get both.
-func withMetadata(ctx context.Context, routing string) context.Context {
+func metadataOf(ctx context.Context, routing string) metadata.MD {
 	md, ok := metadata.FromOutgoingContext(ctx)
 	if !ok {
 		md = metadata.MD{}
@@ -144,5 +144,5 @@ func withMetadata(ctx context.Context, routing string) context.Context {
 	if md.Delete("x-goog-fieldmask"); routing != "" {
 		md.Set("x-goog-request-params", routing)
 	}
-	return metadata.NewOutgoingContext(ctx, md)
+	return md
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
@@ -43,6 +44,7 @@ type call struct {
 	given    time.Duration // until its deadline, when it came
 	url      url.URL
 	accepted response  // the server's yes to the call
+	query    *query    // of the last poll, or nil
 	latest   *response // the operation as a poll last brought it, or nil
 }
 
@@ -79,7 +81,7 @@ func isOnFinish(opt grpc.CallOption) bool {
 
 func (c *call) Send(ctx context.Context) apicall.Answer {
 	if c.unmasked {
-		ctx = withMetadata(ctx, "")
+		ctx = metadata.NewOutgoingContext(ctx, metadataOf(ctx, ""))
 	}
 	var server *peer.Peer
 	opts := c.opts

@@ -5,10 +5,12 @@ import (
 	"context"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -33,21 +35,26 @@ type query struct {
 	method  *method
 	req     protoreflect.Message
 	routing string
+
+	path  string // of the poll that it was made for
+	reply protoreflect.MessageType
+	md    metadata.MD
+	opts  []grpc.CallOption
 }
 
 // Poll sends a poll as an RPC on the call's connection, with the call's credentials.
 func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.Answer {
-	q, ok := c.queryFor(poll)
-	if !ok {
+	if !c.prepareQuery(parent, poll) {
 		// As when the caller may not read a target, that is a warning and no failure.
 		return apicall.Answer{Status: 403, Response: new(response), Verdict: &refusal.Verdict{
 			Message: "the client has no method that reads " + poll.URL.Path,
 		}}
 	}
-	ctx, cancel := context.WithTimeout(withMetadata(parent, q.routing), poll.PollTimeout())
+	q := c.query
+	ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(parent, q.md), poll.PollTimeout())
 	defer cancel()
-	reply := newMessage(q.method.output).Interface()
-	err := c.invoke(ctx, q.method.name, q.req.Interface(), reply, c.conn, pollOptions(c.opts)...)
+	reply := q.reply.New().Interface()
+	err := c.invoke(ctx, q.method.name, q.req.Interface(), reply, c.conn, q.opts...)
 	if err != nil {
 		if ctx.Err() != nil && parent.Err() == nil {
 			return apicall.Unanswered(poll)
@@ -63,6 +70,20 @@ func (c *call) Poll(parent context.Context, poll *apicall.Description) apicall.A
 		c.latest = answer
 	}
 	return apicall.Answer{Status: statusOK, Response: answer}
+}
+
+// prepareQuery makes c.query the RPC of a poll, and reports whether there is one.
+// Most polls repeat the last.
+func (c *call) prepareQuery(ctx context.Context, poll *apicall.Description) bool {
+	if c.query != nil && c.query.path == poll.URL.Path {
+		return true
+	}
+	q, ok := c.queryFor(poll)
+	if ok {
+		q.path, q.reply, q.md, q.opts = poll.URL.Path, typeOf(q.method.output), metadataOf(ctx, q.routing), pollOptions(c.opts)
+		c.query = &q
+	}
+	return ok
 }
 
 // isOwnOperation reports whether a poll's answer is news of the call's operation.
@@ -99,7 +120,7 @@ func (c *call) queryFor(poll *apicall.Description) (query, bool) {
 }
 
 func newQuery(m *method, b *binding, values []string, params string) query {
-	q := query{method: m, req: newMessage(m.input)}
+	q := query{method: m, req: typeOf(m.input).New()}
 	for i, v := range b.variables {
 		q.req.Set(v.fields[0], protoreflect.ValueOfString(values[i]))
 		q.routing = apiurl.Join(q.routing, v.name+"="+url.QueryEscape(values[i]))
@@ -144,7 +165,7 @@ func pollOptions(opts []grpc.CallOption) []grpc.CallOption {
 			kept = append(kept, opt)
 		}
 	}
-	return append(kept, grpc.MaxCallRecvMsgSize(limit))
+	return slices.Clip(append(kept, grpc.MaxCallRecvMsgSize(limit)))
 }
 
 // operation returns the call's operation as it was last seen.
@@ -155,11 +176,11 @@ func (c *call) operation() proto.Message {
 	return c.reply
 }
 
-func newMessage(descriptor protoreflect.MessageDescriptor) protoreflect.Message {
+func typeOf(descriptor protoreflect.MessageDescriptor) protoreflect.MessageType {
 	if linked, err := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName()); err == nil {
-		return linked.New()
+		return linked
 	}
-	return dynamicpb.NewMessage(descriptor)
+	return dynamicpb.NewMessageType(descriptor)
 }
 
 func nameOf(message proto.Message) string {

@@ -88,14 +88,14 @@ var methods = []method{
 
 // matches lets an emulator's host, which names no service, stand for any but Compute.
 func (m *method) matches(call *apicall.Description) bool {
-	if call.Verb != m.verb || call.Service != m.service && (m.suffix == "" || !isEmulator(call)) {
+	if call.Verb != m.verb {
 		return false
 	}
 	path := strings.TrimSuffix(call.URL.Path, "/")
 	if strings.HasSuffix(m.suffix, "/") {
 		path = path[:strings.LastIndexByte(path, '/')+1]
 	}
-	return strings.HasSuffix(path, m.suffix)
+	return strings.HasSuffix(path, m.suffix) && (call.Service == m.service || m.suffix != "" && isEmulator(call))
 }
 
 func isEmulator(call *apicall.Description) bool { return !call.NamesService() && !call.ToOwnCode() }

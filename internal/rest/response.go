@@ -47,18 +47,17 @@ func (r *response) Peek() *readahead.Body { return Peek((*http.Response)(r)) }
 // body is in a form which is not read here. A body that is merely empty is not
 // ruled out, since it may stand where a document should.
 func (r *response) MayBeDocument() bool {
-	header := r.Header
 	switch {
 	case r.StatusCode == http.StatusNoContent, r.StatusCode == http.StatusResetContent:
 		return false
-	case header.Get("X-Http-Status-Code-Override") == "308", header.Get("X-Goog-Upload-Status") == "active":
+	case r.first("X-Http-Status-Code-Override") == "308", r.first("X-Goog-Upload-Status") == "active":
 		return false // Google asks for an upload's next chunk
-	case header.Get("Location") != "" && (r.Body == http.NoBody || header.Get("Content-Length") == "0"):
+	case r.first("Location") != "" && (r.Body == http.NoBody || r.first("Content-Length") == "0"):
 		return false // the caller is to go on there
-	case strings.Contains(header.Get("Content-Type"), "protobuf"):
+	case strings.Contains(r.first("Content-Type"), "protobuf"):
 		return false
 	}
-	switch strings.ToLower(header.Get("Content-Encoding")) {
+	switch strings.ToLower(r.first("Content-Encoding")) {
 	case "br", "compress", "deflate", "x-gzip", "zstd":
 		return false
 	}
@@ -69,9 +68,17 @@ func (r *response) MayBeJSON() bool {
 	if r.Body == nil || r.Body == http.NoBody {
 		return false
 	}
-	mediaType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	mediaType, _, _ := strings.Cut(r.first("Content-Type"), ";")
 	mediaType = strings.TrimSpace(mediaType)
 	return mediaType == "" || strings.EqualFold(mediaType, "application/json") || mediaType == "text/plain"
+}
+
+// first is Header.Get for a name that is canonical already, which saves most of its time.
+func (r *response) first(name string) string {
+	if values := r.Header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
 }
 
 func (r *response) Sent() redact.Request {
