@@ -17,7 +17,7 @@ var (
 
 // PathOf returns u's path in the form that names have.
 func PathOf(u *url.URL) string {
-	if u.RawPath == "" && !strings.Contains(u.Path, "%") {
+	if !strings.Contains(u.RawPath, "%") && !strings.Contains(u.Path, "%") {
 		return u.Path
 	}
 	path, _ := url.PathUnescape(protectEscapes.Replace(u.EscapedPath())) // EscapedPath is well-formed

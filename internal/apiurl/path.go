@@ -128,21 +128,19 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 // that stand alone.
 func Shape(path string) string {
 	_, _, path = SplitVersion(TrimUpload(path))
-	var shape []string
+	shape := make([]byte, 0, 128)
 	for id := false; path != ""; {
 		var segment string
 		segment, path = Next(path)
-		if !id {
-			shape = append(shape, segment)
+		if shape = append(shape, '/'); !id {
+			shape = append(shape, segment...)
 			id = segment != "global" && segment != "aggregated" && segment != "admin"
 			continue
 		}
-		id = false
+		shape, id = append(shape, '*'), false
 		if i := strings.LastIndexByte(segment, ':'); i >= 0 && path == "" {
-			shape = append(shape, "*"+segment[i:])
-		} else {
-			shape = append(shape, "*")
+			shape = append(shape, segment[i:]...)
 		}
 	}
-	return strings.Join(shape, "/")
+	return string(shape[min(1, len(shape)):])
 }

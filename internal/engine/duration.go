@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/gcpsettle/gcpsettle/internal/durations"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
 
@@ -31,8 +30,6 @@ func (s *stopwatch) duration() time.Duration {
 
 func (c *Call) durationKey() string { return c.Service + " " + c.String() }
 
-func (c *Call) usualDuration() durations.Usual { return c.engine.durations.Usual(c.durationKey()) }
-
 // leaveTimeToFinish makes a change that has to wait give up unsent, rather than be
 // sent so late that its caller would get an unknown outcome at the deadline.
 func (c *Call) leaveTimeToFinish() {
@@ -40,7 +37,7 @@ func (c *Call) leaveTimeToFinish() {
 		return
 	}
 	if limit := c.waitLimit(nil); limit.Kind == timelimit.Deadline {
-		if usual := c.usualDuration(); usual.Long > 2*usual.Short {
+		if usual := c.engine.durations.Usual(c.durationKey()); usual.Long > 2*usual.Short {
 			c.limits.Needs(usual.Short) // they vary too much to give up on any but a sure miss
 		} else {
 			c.limits.Needs(usual.Long, usual.Median)

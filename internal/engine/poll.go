@@ -11,9 +11,10 @@ import (
 
 // A wait is a call's wait for its operation, and the [apicall.Poller] of that.
 type wait struct {
-	call  *Call
-	watch stopwatch
-	ended bool // the operation is done, though its target may not be ready
+	call   *Call
+	method string // as the memory of durations names it
+	watch  stopwatch
+	ended  bool // the operation is done, though its target may not be ready
 }
 
 func (w *wait) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
@@ -34,7 +35,7 @@ func (w *wait) progress(op opwatch.Operation) {
 		w.ended = true
 		c.leaveLine(true)
 		if len(op.Errors) == 0 {
-			c.engine.durations.Add(c.durationKey(), w.watch.duration())
+			c.engine.durations.Add(w.method, w.watch.duration())
 		}
 	}
 	c.trace.emit(func(r observe.Record) { r.Progress(op) })
@@ -45,10 +46,10 @@ func (w *wait) progress(op opwatch.Operation) {
 
 // await follows an operation to its end, and then its target.
 func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Operation, error) {
-	w := &wait{call: c, watch: startStopwatch(), ended: op.Done}
+	w := &wait{call: c, method: c.durationKey(), watch: startStopwatch(), ended: op.Done}
 	watcher := c.settings.Watcher
 	watcher.OnProgress = w.progress
-	return watcher.WaitThrough(c.ctx, op, apicall.Wait{Poller: w, Limit: limit, Usual: c.usualDuration()})
+	return watcher.WaitThrough(c.ctx, op, apicall.Wait{Poller: w, Limit: limit, Usual: c.engine.durations.Usual(w.method)})
 }
 
 // sendPoll throttles and resends a poll like any other request.

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
-	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
-	"github.com/gcpsettle/gcpsettle/internal/readahead"
 	"github.com/gcpsettle/gcpsettle/internal/recent"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
@@ -41,14 +39,6 @@ func document(answer *apicall.Answer) []byte {
 		return nil
 	}
 	body := answer.Response.Peek()
-	readObject(body)
+	body.FillObject(maxRemembered)
 	return body.Bytes()
-}
-
-// readObject stops at the object's end, so that a stream is not held up.
-func readObject(body *readahead.Body) {
-	var progress jsonscan.Progress
-	for progress.Advance(body.Bytes()); !progress.Over() && body.End() == nil && len(body.Bytes()) <= maxRemembered; progress.Advance(body.Bytes()) {
-		body.More()
-	}
 }

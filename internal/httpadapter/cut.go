@@ -32,12 +32,8 @@ func hasNoObject(body *readahead.Body) bool {
 // then holds no connection. Reading stops at the end of the first object, so a
 // stream is not held up.
 func brokeOff(body *readahead.Body) bool {
-	var progress jsonscan.Progress
-	for body.End() == nil && len(body.Bytes()) <= maxChecked {
-		body.More()
-		if progress.Advance(body.Bytes()); progress.Over() {
-			return false
-		}
+	if body.FillObject(maxChecked) {
+		return false
 	}
 	doc, state := jsonscan.Scan(body.Bytes())
 	cut := state == jsonscan.Partial && (body.Cut() != nil || body.Whole() && doc.Len() > 0)

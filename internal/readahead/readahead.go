@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
 // How much of a body is read at most.
@@ -79,6 +81,22 @@ func (b *Body) Fill(limit int) {
 	for b.End() == nil && len(b.Bytes()) <= limit {
 		b.More()
 	}
+}
+
+// FillObject reads ahead until the first JSON object ends, and reports whether it
+// has, or whether the body starts with none. A stream is therefore not held up.
+func (b *Body) FillObject(limit int) bool {
+	if len(b.Bytes()) == 0 {
+		b.More()
+	}
+	if jsonscan.Ends(b.Bytes()) {
+		return true // most answers arrive whole, and this look is the quicker one
+	}
+	var progress jsonscan.Progress
+	for progress.Advance(b.Bytes()); !progress.Over() && b.End() == nil && len(b.Bytes()) <= limit; progress.Advance(b.Bytes()) {
+		b.More()
+	}
+	return progress.Over()
 }
 
 // Detach reads the source to its end, which closes it, so that the body can be
