@@ -3,6 +3,7 @@ package opwatch
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
@@ -87,9 +88,13 @@ func shorten(text string) string {
 var serverNoise = regexp.MustCompile(
 	`(?m)goroutine \d+ \[.*(\n([ \t]+\S+( \+?0x\w+)?|\S+\(.*\)|created by .*|\S*)$)*|^\S+\(.*\)\n\s+\S+\.go:\d+.*|\n\s+at [\w.$/<>]+\(.*|<eye3 [^>]*>`)
 
+// noiseSigns are the texts of which every match of serverNoise has one.
+var noiseSigns = []string{"goroutine ", ".go:", "at ", "<eye3 "}
+
 // tidy puts a server's text on one short line.
 func tidy(text string) string {
-	if text = shorten(text); strings.ContainsAny(text, "[<\n") {
+	if text = shorten(text); strings.ContainsAny(text, "[<\n") &&
+		slices.ContainsFunc(noiseSigns, func(sign string) bool { return strings.Contains(text, sign) }) {
 		text = serverNoise.ReplaceAllString(text, " ")
 	}
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r <= ' ' || 0x7f <= r && r <= 0x9f }), " ")
