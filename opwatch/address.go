@@ -84,5 +84,3 @@ func selfScope(doc jsonscan.Object) string {
 	link := below(doc.Text("selfLink"))
 	return link[:max(strings.LastIndex(link, "/operations/"), 0)]
 }
-
-func lastSegment(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }

@@ -222,7 +222,7 @@ func rereadCloudRun(doc jsonscan.Object, op, next *Operation) *pollError {
 	case ready:
 		next.warn(superseded, fmt.Sprintf("generation %d is ready, and has replaced generation %d", observed, ours.generation))
 	default: // the fault may be the later change's alone
-		reason := tidy(op.redact(shorten(next.Errors[0].String())))
+		reason := op.cleaned(next.Errors[0].String())
 		return &pollError{err: fmt.Errorf("generation %d has replaced it, and failed: %s", observed, reason), final: true}
 	}
 	return nil

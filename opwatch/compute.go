@@ -93,9 +93,9 @@ func locateCompute(doc jsonscan.Object, op *Operation, call *url.URL) address {
 		project, location := apiurl.Scope(call.Path)
 		scope := "global"
 		if zone := doc.Text("zone"); zone != "" {
-			scope = "zones/" + lastSegment(zone)
+			scope = "zones/" + apiurl.Last(zone)
 		} else if region := doc.Text("region"); region != "" {
-			scope = "regions/" + lastSegment(region)
+			scope = "regions/" + apiurl.Last(region)
 		} else if location != "" && apiurl.Region(location) != location {
 			scope = "zones/" + location
 		} else if location != "" {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
@@ -155,5 +156,5 @@ func readPoll(d *dialect, doc jsonscan.Object, op, next *Operation) *pollError {
 // isSame allows for a project's number in place of its ID, and for a link that
 // names a Compute operation by its own ID.
 func isSame(op, next *Operation, doc jsonscan.Object) bool {
-	return next.Name == "" || op.Name == "" || lastSegment(next.Name) == lastSegment(op.Name) || doc.Text("id") == op.Name
+	return next.Name == "" || op.Name == "" || apiurl.Last(next.Name) == apiurl.Last(op.Name) || doc.Text("id") == op.Name
 }

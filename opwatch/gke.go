@@ -149,10 +149,10 @@ func gkeProgress(metrics []byte) int {
 // operation has no link to the new cluster or pool itself.
 func createdByGKE(op *Operation, call *apicall.Description) string {
 	key := map[string]string{"CREATE_CLUSTER": "cluster", "CREATE_NODE_POOL": "nodePool"}[op.Type]
-	if key == "" || strings.HasSuffix(op.Target, "/"+key+"s/"+lastSegment(op.Target)) {
+	if key == "" || strings.HasSuffix(op.Target, "/"+key+"s/"+apiurl.Last(op.Target)) {
 		return op.Target
 	}
-	if name := call.Body().Object(key).Text("name"); name != "" && lastSegment(call.URL.Path) == key+"s" {
+	if name := call.Body().Object(key).Text("name"); name != "" && apiurl.Last(call.URL.Path) == key+"s" {
 		return strings.TrimPrefix(call.URL.Path, callPrefix(call.URL, "projects")+"/") + "/" + name
 	}
 	return op.Target

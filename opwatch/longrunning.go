@@ -80,7 +80,7 @@ func isMarked(doc jsonscan.Object) bool {
 func isMaskedName(doc jsonscan.Object, call *apicall.Description) bool {
 	name := doc.Text("name")
 	return doc.Len() == 1 && call.Masked() &&
-		!strings.HasPrefix(name, "operations/") && !strings.HasSuffix(name, "/operations/"+lastSegment(name))
+		!strings.HasPrefix(name, "operations/") && !strings.HasSuffix(name, "/operations/"+apiurl.Last(name))
 }
 
 func namesOperation(name string) bool {
@@ -135,7 +135,7 @@ var polledUnder = map[apiVersion]string{
 func locateLongrunning(_ jsonscan.Object, op *Operation, call *url.URL) address {
 	root, _ := apiurl.Next(op.Name)
 	prefix := callPrefix(call, root)
-	version := lastSegment(prefix)
+	version := apiurl.Last(prefix)
 	if slices.Contains(polledAtV1[op.Service], version) {
 		prefix = strings.TrimSuffix(prefix, version) + "v1"
 	}

@@ -41,7 +41,7 @@ func hasLongrunningSign(doc jsonscan.Object, call *apicall.Description) bool {
 	}
 	// A path in the route table is a sign too, unless anyone might have chosen it.
 	_, grpcCode := grpcNames[doc.Object("error").Text("code")]
-	return call.Route.Starts && (call.Project != "" || strings.Contains(lastSegment(call.URL.Path), ":") || grpcCode)
+	return call.Route.Starts && (call.Project != "" || strings.Contains(apiurl.Last(call.URL.Path), ":") || grpcCode)
 }
 
 // hasOperationName rules out a title, and a lone name in which "operations" is the ID of some parent.
@@ -50,7 +50,7 @@ func hasOperationName(doc jsonscan.Object) bool {
 	switch {
 	case strings.Contains(name, " "):
 		return false
-	case strings.HasPrefix(name, "operation-"), strings.HasSuffix(name, "/operations/"+lastSegment(name)):
+	case strings.HasPrefix(name, "operation-"), strings.HasSuffix(name, "/operations/"+apiurl.Last(name)):
 		return true
 	}
 	return namesOperation(name) && (doc.Len() > 1 || !strings.Contains(name, "/operations/"))

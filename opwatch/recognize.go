@@ -130,7 +130,7 @@ func (w *Watcher) mayStart(call *apicall.Description, resp apicall.Response) boo
 		return false
 	}
 	// Every method that streams has a custom verb.
-	_, verb, custom := strings.Cut(lastSegment(call.URL.Path), ":")
+	_, verb, custom := strings.Cut(apiurl.Last(call.URL.Path), ":")
 	if custom && route.Listed && len(w.Dialects) == 0 {
 		return false
 	}

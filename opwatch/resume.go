@@ -151,7 +151,7 @@ func operationAt(link string) (Operation, error) {
 		return Operation{}, errNoOperation
 	}
 	op := Operation{
-		Name:    lastSegment(path),
+		Name:    apiurl.Last(path),
 		address: address{callPrefix(u, "projects"), path, only(u.RawQuery, "location", "parentId")},
 	}
 	u.RawQuery = only(u.RawQuery, routingParams...)

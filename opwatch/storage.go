@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
@@ -18,6 +19,6 @@ var storage = &dialect{
 		if fits(op.Name, "projects/*/buckets/*/operations/*") {
 			return at(prefix, "b/"+strings.SplitN(op.Name, "/", 4)[3])
 		}
-		return at(prefix, operationIn(lastSegment(op.Name), []string{selfScope(doc)}, "b/*"))
+		return at(prefix, operationIn(apiurl.Last(op.Name), []string{selfScope(doc)}, "b/*"))
 	},
 }

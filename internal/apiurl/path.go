@@ -13,6 +13,9 @@ func Next(path string) (segment, rest string) {
 	return path, ""
 }
 
+// Last returns what follows the last slash of a path or a name.
+func Last(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
+
 // TrimUpload removes the prefix that sets a media upload apart from its method's path.
 func TrimUpload(path string) string {
 	for _, prefix := range [...]string{"/upload/", "/resumable/upload/"} {

@@ -91,8 +91,8 @@ func (h *history) best() apicall.Answer {
 }
 
 // conclude returns the answer for a caller whose last attempt got a final one,
-// after an attempt that may have been applied. Google checks credentials and quota before it looks for a repeated requestId,
-// so such an error says nothing about an earlier attempt.
+// after an attempt that may have been applied. Google checks credentials and quota
+// before it looks for a repeated requestId, so such an error says nothing about that attempt.
 func (h *history) conclude(final apicall.Answer) apicall.Answer {
 	switch {
 	case final.OK(), errors.Is(final.Err, context.Canceled):

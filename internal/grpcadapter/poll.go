@@ -92,7 +92,7 @@ func (c *call) isOwnOperation(answer proto.Message) bool {
 		return false
 	}
 	if name := nameOf(answer); name != "" {
-		return lastSegment(name) == lastSegment(nameOf(c.reply))
+		return apiurl.Last(name) == apiurl.Last(nameOf(c.reply))
 	}
 	return proto.Size(answer) > 0
 }
@@ -194,5 +194,3 @@ func isDone(longrunning proto.Message) bool {
 	op := longrunning.ProtoReflect()
 	return op.Get(op.Descriptor().Fields().ByName("done")).Bool()
 }
-
-func lastSegment(name string) string { return name[strings.LastIndexByte(name, '/')+1:] }

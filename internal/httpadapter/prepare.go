@@ -10,8 +10,9 @@ import (
 
 // Prepare changes the description, and then makes a copy of the request match it.
 func (c *call) Prepare(s *engine.Settings) {
-	c.waits = s.Mode == engine.Wait && s.MayWaitFor(&c.Description)
-	if s.MayWaitFor(&c.Description) && c.Masked() {
+	mayWait := s.MayWaitFor(&c.Description)
+	c.waits = mayWait && s.Mode == engine.Wait
+	if mayWait && c.Masked() {
 		c.Unmask() // a mask could hide the operation's failure, or that it is one
 	}
 	if c.Route.QueryKey {

@@ -112,10 +112,7 @@ type made struct {
 
 func named(names ...string) []thing { return []thing{{names: names}} }
 
-func last(path string) string {
-	path = strings.TrimSuffix(path, "/")
-	return path[strings.LastIndexByte(path, '/')+1:]
-}
+func last(path string) string { return apiurl.Last(strings.TrimSuffix(path, "/")) }
 
 var resourceName = regexp.MustCompile(`\b(projects|organizations)/.*[^/]`)
 
