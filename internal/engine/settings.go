@@ -20,9 +20,10 @@ type Mode int
 
 // The modes.
 const (
-	Wait       Mode = iota
-	NoWait          // only an operation that has already failed is acted on
-	ResendOnly      // requests and answers keep their meaning
+	Wait        Mode = iota
+	NoWait           // only an operation that has already failed is acted on
+	ResendOnly       // requests and answers keep their meaning
+	NonBlocking      // as NoWait, and no request is queued or resent
 )
 
 // Settings are what a caller can choose for a call. Package transport documents each.
