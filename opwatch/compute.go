@@ -115,6 +115,7 @@ func locateCompute(doc jsonscan.Object, op *Operation, call *url.URL) address {
 // and a group whose instances cannot start stays unstable for ever.
 func InstanceGroupReadiness() Readiness {
 	return Readiness{
+		name: instanceGroupTest,
 		Applies: func(op Operation) bool {
 			return fits(op.Target, "projects/*/*/*/instanceGroupManagers/*")
 		},

@@ -29,8 +29,9 @@ func (e *FailedError) Error() string {
 }
 
 // An UnknownError says that Google accepted a change, and that its outcome could
-// not be learned. The change may yet happen, so do not simply repeat the call:
-// pass Operation.Token() to [Watcher.Resume], or look at the target.
+// not be learned. The change may yet happen. Pass Operation.Token() to
+// [Watcher.Resume], or make the same call again through the same client of package
+// transport, which then joins this operation instead of starting another.
 //
 // It does not unwrap to its cause, since callers take a 404 for "already gone"
 // and a timeout for "send it again". It matches [context.Canceled] if the wait
@@ -43,12 +44,18 @@ type UnknownError struct {
 	// PollStatus is the HTTP status of the last poll, if that was an error, and
 	// otherwise 0. A 404 can mean that the operation has expired.
 	PollStatus int
+	// Joinable says that the client remembers the call, so that making it again
+	// within two minutes does not apply the change twice.
+	Joinable bool
 }
 
 func (e *UnknownError) Error() string {
 	next := "check the target before repeating the call"
 	if e.Operation.address.path != "" {
-		next = "resume with its token instead of repeating the call"
+		next = "resume with its token"
+	}
+	if e.Joinable {
+		next = "make the same call again to learn it, or " + next
 	}
 	return fmt.Sprintf("the change was accepted, but the outcome of %v is unknown (%s); %s", e.Operation, reword(e.Cause), next)
 }

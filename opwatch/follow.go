@@ -27,7 +27,7 @@ func (f *follower) awaitEnd(ctx context.Context) error {
 	ctx, cancel := context.WithDeadline(ctx, f.limit.At)
 	defer cancel()
 
-	if _, long := f.longPoll(); !long && !f.op.resumed {
+	if _, long := f.longPoll(); !long && !f.op.resumed && !f.overdue {
 		if err := f.pause(ctx, f.start); err != nil {
 			return err
 		}

@@ -34,6 +34,8 @@ var (
 type origin struct {
 	call    apicall.Description
 	deletes bool
+	tests   []Readiness // that its caller asked for, if that was in this process
+	needs   string      // the name of the one that applied, if that comes from a token
 }
 
 func originOf(call *apicall.Description) *origin {

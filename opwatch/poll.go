@@ -34,6 +34,8 @@ type follower struct {
 	op      Operation
 	start   time.Time
 	limit   timelimit.Limit
+	once    bool // it takes one look, and does not wait
+	overdue bool // the operation began long before the wait
 
 	answered     bool       // some poll has brought news
 	failure      *pollError // of the last poll

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -20,12 +19,15 @@ import (
 // [Operation.Target] on the call's own host. If the caller may not read it, that
 // is a warning.
 type Readiness struct {
-	// Applies reports whether the test is meant for this operation.
+	// Applies reports whether the test is meant for this operation. It is also asked
+	// about a running one, so that its token can say that it needs a test.
 	Applies func(Operation) bool
 	// Check names the state of the resource, given its JSON, and judges it.
 	Check func(resource []byte) (state string, health Health)
 	// Timeout limits the wait while the health is Pending. Zero means 30 minutes.
 	Timeout time.Duration
+
+	name string // of a test that this package returns; stored in tokens
 }
 
 // Health is a judgement of a resource's state.
@@ -42,30 +44,11 @@ const (
 // uncheckedReadiness is the code of a warning that the target could not be read.
 const uncheckedReadiness = "READINESS_UNCHECKED"
 
-func (f *follower) readiness() (Readiness, bool) {
-	op := f.op
-	if !op.Done || op.origin == nil || op.origin.deletes || strings.EqualFold(op.Type, "delete") {
-		return Readiness{}, false
-	}
-	lists := [][]Readiness{f.watcher.Readiness, gkeReadiness}
-	if f.watcher.SkipGKEReadiness {
-		lists = lists[:1]
-	}
-	for _, list := range lists {
-		for _, r := range list {
-			if r.Applies != nil && r.Check != nil && r.Applies(op) {
-				return r, !op.origin.call.DryRun()
-			}
-		}
-	}
-	return Readiness{}, false
-}
-
 // awaitReady reads the target until it is ready, or returns why it is not.
 func (f *follower) awaitReady(ctx context.Context) error {
-	test, ok := f.readiness()
-	if !ok {
-		return nil
+	test, err := f.readiness()
+	if test == nil {
+		return err
 	}
 	if !apiurl.IsSafe(f.op.Target) {
 		f.warn(uncheckedReadiness, "the operation has no usable target")
@@ -81,12 +64,15 @@ func (f *follower) awaitReady(ctx context.Context) error {
 		sent := time.Now()
 		got, failure := f.ask(ctx, q)
 		if failure == nil {
-			if settled, err := f.judge(ctx, test, got); settled {
+			if settled, err := f.judge(ctx, *test, got); settled || f.once {
 				return err
 			}
 		} else if failure.status == http.StatusForbidden && failure.lasting {
 			f.warn(uncheckedReadiness, failure.err.Error())
 			return nil
+		} else if f.once {
+			f.failure = failure
+			return f.noNews(ctx)
 		}
 		if err := f.note(ctx, failure); err != nil {
 			return err

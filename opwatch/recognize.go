@@ -98,6 +98,7 @@ func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sen
 		return Operation{}, false
 	}
 	op.dialect, op.origin = d, originOf(call)
+	op.origin.tests = w.Readiness
 	op.Service, op.sent = call.Service, &sent
 	// A scan does not check inside values, where an error could hide.
 	if state == jsonscan.Complete && (d == nil || op.Done && !json.Valid(op.Body)) {

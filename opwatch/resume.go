@@ -31,6 +31,8 @@ type token struct {
 	Type    string      `json:"type,omitempty"`
 	Target  string      `json:"target,omitempty"`
 	Deletes bool        `json:"deletes,omitempty"`
+	// Readiness names the opt-in test that the target has to pass.
+	Readiness string `json:"readiness,omitempty"`
 }
 
 // Token returns text from which [Watcher.Resume] can take up the wait, in any
@@ -46,7 +48,7 @@ func (op Operation) Token() string {
 	t := token{
 		URL: u.String(), Prefix: op.address.prefix, Header: op.origin.headers(routingHeaders),
 		Params: apiurl.Filter(op.address.params, func(name string) bool { return !slices.Contains(identityParams, name) }),
-		Name:   op.Name, Type: op.Type, Target: op.Target, Deletes: op.origin.deletes,
+		Name:   op.Name, Type: op.Type, Target: op.Target, Deletes: op.origin.deletes, Readiness: op.neededTest(),
 	}
 	if op.dialect != nil {
 		t.Dialect = op.dialect.name
@@ -56,7 +58,7 @@ func (op Operation) Token() string {
 
 // Resume is [Watcher.ParseToken] and then [Watcher.Wait].
 func (w *Watcher) Resume(ctx context.Context, tokenOrLink string) (Operation, error) {
-	op, err := w.ParseToken(tokenOrLink)
+	op, err := w.parseToken(ctx, tokenOrLink)
 	if err != nil {
 		return Operation{}, err
 	}
@@ -70,7 +72,15 @@ func (w *Watcher) Resume(ctx context.Context, tokenOrLink string) (Operation, er
 // Either may come from an untrusted source, so a poll goes only to w.Endpoint or,
 // over HTTPS, to a host under googleapis.com. Any other host is an error.
 func (w *Watcher) ParseToken(tokenOrLink string) (Operation, error) {
-	parse := w.decodeToken
+	return w.parseToken(context.Background(), tokenOrLink)
+}
+
+func (w *Watcher) parseToken(ctx context.Context, tokenOrLink string) (Operation, error) {
+	decoder := Watcher{Dialects: w.Dialects}
+	if c, ok := w.Transport.(client); ok {
+		decoder.Dialects = slices.Concat(w.Dialects, c.Dialects(ctx))
+	}
+	parse := decoder.decodeToken
 	if tokenOrLink = strings.TrimSpace(tokenOrLink); strings.Contains(tokenOrLink, "://") {
 		parse = parseLink
 	}
@@ -102,7 +112,7 @@ func (w *Watcher) decodeToken(text string) (Operation, error) {
 	if err != nil || t.Prefix != "" && !strings.HasPrefix(op.address.path, t.Prefix+"/") {
 		return Operation{}, errDamagedToken
 	}
-	op.origin.call.Header, op.origin.deletes = t.Header, t.Deletes
+	op.origin.call.Header, op.origin.deletes, op.origin.needs = t.Header, t.Deletes, t.Readiness
 	op.origin.call.Header = op.origin.headers(routingHeaders)
 	op.address.prefix, op.address.params = t.Prefix, t.Params
 	op.Name, op.Type, op.Target = t.Name, t.Type, t.Target

@@ -79,6 +79,7 @@ func sqlType(doc jsonscan.Object) string {
 // also is when its owner has stopped it. FAILED and SUSPENDED end the wait.
 func SQLInstanceReadiness() Readiness {
 	return Readiness{
+		name: sqlInstanceTest,
 		Applies: func(op Operation) bool {
 			return op.dialect == cloudSQL && fits(op.Target, "projects/*/instances/*")
 		},

@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
-	"github.com/gcpsettle/gcpsettle/internal/rest"
-	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 )
 
 // A Watcher follows operations. It keeps no state, so it is safe for concurrent
@@ -25,7 +23,9 @@ import (
 // [http.DefaultTransport], with whatever credentials the call itself carried.
 type Watcher struct {
 	// Transport sends polls. It should authenticate, so that a token that
-	// expires during a wait is renewed.
+	// expires during a wait is renewed. Give it the Transport of a client from
+	// package transport, and a wait also gets that client's readiness tests,
+	// dialects, limiter and telemetry.
 	Transport http.RoundTripper
 	// Timeout limits one wait, readiness included. Zero means until the context's
 	// deadline, or 4 hours if it has none.
@@ -63,21 +63,7 @@ type Watcher struct {
 // before the context's deadline, because Google's clients discard an error that
 // comes after it.
 func (w *Watcher) Wait(ctx context.Context, op Operation) (Operation, error) {
-	var limits timelimit.Limits
-	limits.Begin(ctx, &timelimit.Settings{Wait: w.Timeout})
-	return w.WaitThrough(ctx, op, apicall.Wait{Poller: w.poller(), Limit: limits.Wait(0)})
-}
-
-// poller returns what sends the polls of Wait. A transport of package transport
-// is a poller itself, so that a poll's time in a queue is not taken for silence.
-func (w *Watcher) poller() apicall.Poller {
-	switch transport := w.Transport.(type) {
-	case nil:
-		return rest.Poller{Base: http.DefaultTransport}
-	case apicall.Poller:
-		return transport
-	}
-	return rest.Poller{Base: w.Transport}
+	return w.follow(ctx, op, false)
 }
 
 // WaitThrough is Wait for package transport, which has its own way to poll and
@@ -86,23 +72,36 @@ func (w *Watcher) WaitThrough(ctx context.Context, op Operation, how apicall.Wai
 	if !op.Done && op.address.path == "" {
 		return op, &UnknownError{Operation: op, Cause: cmp.Or(op.lost, errors.New("it has no address to poll"))}
 	}
-	f := follower{watcher: w, poller: how.Poller, usual: how.Usual, op: op, start: time.Now(), limit: how.Limit}
+	f := follower{watcher: w, poller: how.Poller, usual: how.Usual, op: op, start: time.Now(), limit: how.Limit, once: how.Once, overdue: how.Overdue}
+	f.adoptTests()
 	if !op.Done {
-		if err := f.awaitEnd(ctx); errors.Is(err, errNoOperation) {
+		await := f.awaitEnd
+		if f.once {
+			await = f.pollOnce
+		}
+		if err := await(ctx); errors.Is(err, errNoOperation) {
 			return f.op, err
 		} else if err != nil {
-			unknown := &UnknownError{Operation: f.op, Cause: err}
-			if f.failure != nil {
-				unknown.PollStatus = f.failure.status
-			}
-			return f.op, unknown
+			return f.op, f.unknown(err)
 		}
 	}
 	if err := f.op.Err(); err != nil {
 		return f.op, err
 	}
-	if err := f.awaitReady(ctx); err != nil {
+	switch err := f.awaitReady(ctx); {
+	case err == nil:
+		return f.op, nil
+	case f.once && f.failure != nil && f.failure.status != http.StatusNotFound:
+		return f.op, f.unknown(err) // the next look may read the target
+	default:
 		return f.op, &NotReadyError{f.op, err}
 	}
-	return f.op, nil
+}
+
+func (f *follower) unknown(cause error) *UnknownError {
+	unknown := &UnknownError{Operation: f.op, Cause: cause}
+	if f.failure != nil {
+		unknown.PollStatus = f.failure.status
+	}
+	return unknown
 }

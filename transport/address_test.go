@@ -57,10 +57,10 @@ func TestAnOperationIsPolledWhereItsAPIServesIt(t *testing.T) {
 
 func TestAnEscapedSlashSurvivesTokensLinksAndTargets(t *testing.T) {
 	finished := ok(`{"name":"` + denyOperation + `","done":true,"response":{"name":"` + denyPolicies + `/d"}}`)
-	var token string
+	token := startOnly(t, transport.New(play(runningAs(denyOperation))), denyRoot+denyPolicies, "{}")
 	virtual(t, "a target", func(t *testing.T) {
 		base := play(runningAs(denyOperation), finished, ok("{}"))
-		rt := transport.New(base, transport.OnStart(func(op opwatch.Operation) { token = op.Token() }), transport.WithReadiness(opwatch.Readiness{
+		rt := transport.New(base, transport.WithReadiness(opwatch.Readiness{
 			Applies: func(opwatch.Operation) bool { return true },
 			Check:   func([]byte) (string, opwatch.Health) { return "", opwatch.Ready },
 		}))

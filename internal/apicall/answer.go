@@ -111,6 +111,17 @@ type Wait struct {
 	Poller Poller
 	Limit  timelimit.Limit
 	Usual  durations.Usual // of its method, which sets when to poll
+	// Once takes one look at the operation, and at its target, without waiting.
+	Once bool
+	// Overdue says that the operation began long ago, so the first poll goes at once.
+	Overdue bool
+}
+
+// A Resume says how an operation that belongs to no call is followed.
+type Resume struct {
+	Origin *Description // what is known of the call that started it
+	Limit  timelimit.Limit
+	Once   bool // as in a Wait
 }
 
 // ErrNoTurn is a Poller's error for a poll that could not leave its queue in time.

@@ -114,19 +114,6 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 	return answer
 }
 
-// Poll throttles and resends a poll that belongs to no call, such as one of a
-// resumed wait. Each attempt goes through once.
-func (e *Engine) Poll(ctx context.Context, poll *apicall.Description, once apicall.Poller) apicall.Answer {
-	c := &Call{Description: *poll}
-	if err := c.begin(ctx, e); err != nil {
-		return apicall.Answer{Err: e.NotSent(err)}
-	}
-	answer := c.sendPoll(ctx, poll, once)
-	c.remember(&answer)
-	c.endTrace(&answer)
-	return answer
-}
-
 func (c *Call) begin(ctx context.Context, e *Engine) (err error) {
 	if e.Err != nil {
 		return e.Err

@@ -12,7 +12,9 @@ import (
 // A wait is a call's wait for its operation, and the [apicall.Poller] of that.
 type wait struct {
 	call   *Call
-	method string // as the memory of durations names it
+	poller apicall.Poller          // sends each attempt once
+	hook   func(opwatch.Operation) // the caller's, or nil
+	method string                  // as the memory of durations names it; empty if the start was not seen
 	watch  stopwatch
 	ended  bool // the operation is done, though its target may not be ready
 }
@@ -21,7 +23,7 @@ func (w *wait) Poll(ctx context.Context, poll *apicall.Description) apicall.Answ
 	c := w.call
 	c.trace.result.Polls++
 	c.trace.emit(observe.Record.Polled)
-	answer := c.sendPoll(ctx, poll, c.adapter)
+	answer := c.sendPoll(ctx, poll, w.poller)
 	if answer.OK() {
 		w.watch.polled(poll.Route.LongPoll)
 	}
@@ -34,22 +36,26 @@ func (w *wait) progress(op opwatch.Operation) {
 	if op.Done && !w.ended {
 		w.ended = true
 		c.leaveLine(true)
-		if len(op.Errors) == 0 {
+		if len(op.Errors) == 0 && w.method != "" {
 			c.engine.durations.Add(w.method, w.watch.duration())
 		}
 	}
 	c.trace.emit(func(r observe.Record) { r.Progress(op) })
-	if hook := c.settings.Watcher.OnProgress; hook != nil {
-		hook(op)
+	if w.hook != nil {
+		w.hook(op)
 	}
 }
 
 // await follows an operation to its end, and then its target.
 func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Operation, error) {
-	w := &wait{call: c, method: c.durationKey(), watch: startStopwatch(), ended: op.Done}
-	watcher := c.settings.Watcher
-	watcher.OnProgress = w.progress
-	return watcher.WaitThrough(c.ctx, op, apicall.Wait{Poller: w, Limit: limit, Usual: c.engine.durations.Usual(w.method)})
+	w := &wait{call: c, poller: c.adapter, method: c.durationKey()}
+	return w.follow(c.settings.Watcher, op, apicall.Wait{Limit: limit, Usual: c.engine.durations.Usual(w.method)})
+}
+
+func (w *wait) follow(watcher opwatch.Watcher, op opwatch.Operation, how apicall.Wait) (opwatch.Operation, error) {
+	w.watch, w.ended = startStopwatch(), op.Done
+	w.hook, watcher.OnProgress, how.Poller = watcher.OnProgress, w.progress, w
+	return watcher.WaitThrough(w.call.ctx, op, how)
 }
 
 // sendPoll throttles and resends a poll like any other request.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -55,6 +56,10 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 
 	failure := op.Err()
 	stands := err == nil || failure != nil && (c.settings.KeepFailed || c.settings.Mode == ResendOnly)
+	if c.settings.Mode == NonBlocking && failure == nil && isWhole(op.Body) && c.isUnsettled(op) {
+		_ = body.Close()
+		return c.adapter.HandedBack(first, &op)
+	}
 	if stands && !polled {
 		return first // it already says all that there is to say
 	}
@@ -72,6 +77,21 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 	return apicall.Answer{Err: err}
 }
 
+// isUnsettled reports whether a poll could tell more of an operation or its target. It sends none.
+func (c *Call) isUnsettled(op opwatch.Operation) bool {
+	if !op.Done {
+		return op.Token() != ""
+	}
+	_, err := c.settings.Watcher.WaitThrough(c.ctx, op, apicall.Wait{Poller: unsentPolls{}, Limit: c.limits.Wait(0), Once: true})
+	return err != nil
+}
+
+type unsentPolls struct{}
+
+func (unsentPolls) Poll(context.Context, *apicall.Description) apicall.Answer {
+	return apicall.Answer{Err: apicall.ErrNoTurn}
+}
+
 func (c *Call) waitLimit(op *opwatch.Operation) timelimit.Limit {
 	var clientDefault time.Duration
 	if !c.settings.StrictDeadlines {
@@ -84,7 +104,9 @@ func outcomeOf(op *opwatch.Operation, err error) observe.Outcome {
 	switch {
 	case op.Err() != nil:
 		return observe.Failed
-	case op.Done && err == nil:
+	case errors.As(err, new(*opwatch.UnknownError)):
+		return observe.Unknown
+	case op.Done && err == nil && op.ReadyBy.IsZero():
 		return observe.Succeeded
 	case op.Done:
 		return observe.NotReady

@@ -12,6 +12,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/engine"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
 	"github.com/gcpsettle/gcpsettle/internal/rest"
+	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
 // A Transport runs each request through Engine, which sends through Base.
@@ -53,12 +54,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return rest.ResponseOf(&answer), answer.Err
 }
 
-// Poll implements [apicall.Poller], for a watcher that is given this transport.
-func (t *Transport) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
-	return t.Engine.Poll(ctx, poll, rest.Poller{Base: t.Base})
-}
+// Dialects and Resume let an [opwatch.Watcher] that is given this transport wait as its calls do.
+func (t *Transport) Dialects(ctx context.Context) []opwatch.Dialect { return t.Engine.Dialects(ctx) }
 
-var _ apicall.Poller = (*Transport)(nil)
+// Resume is [engine.Engine.Resume], with polls through the base.
+func (t *Transport) Resume(ctx context.Context, w *opwatch.Watcher, op opwatch.Operation, how apicall.Resume) (opwatch.Operation, error) {
+	return t.Engine.Resume(ctx, w, op, how, rest.Poller{Base: t.Base})
+}
 
 // CloseIdleConnections makes [http.Client.CloseIdleConnections] reach the base.
 func (t *Transport) CloseIdleConnections() {
