@@ -22,6 +22,7 @@ const (
 	keyProject       attribute.Key = "gcpsettle.project"
 	keyLocation      attribute.Key = "gcpsettle.location"
 	keyOutcome       attribute.Key = "gcpsettle.outcome"
+	keyJoined        attribute.Key = "gcpsettle.joined"
 	keyPolls         attribute.Key = "gcpsettle.polls"
 	keyResends       attribute.Key = "gcpsettle.resends"
 	keyQueueTime     attribute.Key = "gcpsettle.queue.time"

@@ -99,6 +99,9 @@ func (s *callSpan) warn(warnings []opwatch.Problem) {
 func (s *callSpan) End(result observe.Result) {
 	attrs := append(make(attributes, 0, 9), keyOutcome.String(string(result.Outcome)),
 		keyPolls.Int(result.Polls), keyResends.Int(result.Resends), keyQueueTime.Float64(result.Queued.Seconds()))
+	if result.Joined {
+		attrs = append(attrs, keyJoined.Bool(true))
+	}
 	var errorCodes []string
 	if op := result.Operation; op != nil {
 		s.describe(op)

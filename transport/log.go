@@ -92,6 +92,9 @@ func (r *logRecord) End(result observe.Result) {
 		slog.String("outcome", string(result.Outcome)), slog.String("reason", result.Message),
 		slog.Duration("took", time.Since(r.call.Start)), slog.Int("polls", result.Polls), slog.Int("resends", result.Resends),
 	}
+	if result.Joined {
+		attrs = append(attrs, slog.Bool("joined", true))
+	}
 	op := result.Operation
 	if op == nil {
 		// An answer that came at once is the caller's to log.

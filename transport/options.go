@@ -26,6 +26,7 @@ type config struct {
 	memory        *engine.Memory // nil unless it is shared
 	noThrottling  bool
 	logger        *slog.Logger
+	monitor       *Monitor
 	telemetry     observe.Observer // nil for none
 }
 
@@ -71,6 +72,9 @@ func (c *config) newEngine() *engine.Engine {
 	}
 	if c.logger != nil {
 		e.Observers = append(e.Observers, logObserver{c.logger})
+	}
+	if c.monitor != nil {
+		e.Observers = append(e.Observers, monitorObserver{c.monitor})
 	}
 	return e
 }

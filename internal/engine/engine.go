@@ -20,6 +20,8 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/lines"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/internal/recent"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/rejoin"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
@@ -45,6 +47,7 @@ type Memory struct {
 	durations durations.Memory
 	outages   outages
 	recent    recent.Memory
+	unsettled rejoin.Memory
 }
 
 // A Sender sends the attempts of one request.
@@ -60,6 +63,7 @@ type Sender interface {
 // An Adapter is the protocol's side of one call.
 type Adapter interface {
 	Sender
+	Repeater
 	// Poller sends one poll, once.
 	apicall.Poller
 	// Prepare makes the changes that hold for every attempt, and keeps the call's
@@ -87,6 +91,7 @@ type Call struct {
 	limits   timelimit.Limits
 	trace    *trace       // nil until there is something to report
 	place    *lines.Place // nil unless it is in a line
+	again    again        // zero for a read
 }
 
 // Run takes a call to its end.
@@ -99,19 +104,47 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 	if c.Route.Starts {
 		c.startTrace()
 	}
-	adapter.Prepare(c.settings)
-	var own request
-	own.call, own.description, own.sender, own.limits = c, &c.Description, adapter, &c.limits
-	answer := own.send()
+	defer c.dropRecord()
+	answer, end := c.send()
 	if answer.OK() {
 		if !c.Route.Pass {
 			answer = c.settle(answer)
 		}
 		c.remember(&answer)
 	}
+	if !c.Route.Read {
+		c.conclude(&answer, end)
+	}
 	c.leaveLine(false)
 	c.endTrace(&answer)
 	return answer
+}
+
+// send gets the answer to the call's own request, from Google or from the same call before.
+func (c *Call) send() (apicall.Answer, ending) {
+	if !c.Route.Read {
+		if answer, joined := c.recall(); joined && answer.OK() {
+			return answer, accepted
+		} else if joined {
+			return answer, untried
+		}
+	}
+	c.adapter.Prepare(c.settings)
+	for {
+		var own request
+		own.call, own.description, own.sender, own.limits = c, &c.Description, c.adapter, &c.limits
+		answer := own.send()
+		switch {
+		case c.Route.Read:
+			return answer, accepted
+		case !answer.OK():
+		case c.isSpentID(answer) && c.resendWithNewID(answer):
+			continue
+		default:
+			c.accept(answer.Kind() == refusal.Cut)
+		}
+		return answer, own.ending(&answer)
+	}
 }
 
 func (c *Call) begin(ctx context.Context, e *Engine) (err error) {

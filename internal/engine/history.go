@@ -16,6 +16,13 @@ const (
 	tooManyRequests = 429
 )
 
+const notFound = 404
+
+// comesBeforeKeys reports whether Google gives a status before it looks for a repeated requestId.
+func comesBeforeKeys(status int) bool {
+	return status == unauthenticated || status == forbidden || status == tooManyRequests
+}
+
 // maxQueueCharge is the most that one wait in a queue takes from an allowance.
 // A long queue that moves must fail no one, but a call that is refused whenever
 // its turn comes has to end.
@@ -99,7 +106,7 @@ func (h *history) conclude(final apicall.Answer) apicall.Answer {
 		return final
 	case final.Err != nil:
 		return h.best()
-	case h.wasAccepted(), final.Status == unauthenticated, final.Status == forbidden, final.Status == tooManyRequests:
+	case h.wasAccepted(), comesBeforeKeys(final.Status):
 		_ = final.Response.Peek().Close()
 		return h.best()
 	}

@@ -5,18 +5,20 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/observe"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
 // A wait is a call's wait for its operation, and the [apicall.Poller] of that.
 type wait struct {
-	call   *Call
-	poller apicall.Poller          // sends each attempt once
-	hook   func(opwatch.Operation) // the caller's, or nil
-	method string                  // as the memory of durations names it; empty if the start was not seen
-	watch  stopwatch
-	ended  bool // the operation is done, though its target may not be ready
+	call     *Call
+	poller   apicall.Poller          // sends each attempt once
+	hook     func(opwatch.Operation) // the caller's, or nil
+	method   string                  // as the memory of durations names it; empty if the start was not seen
+	watch    stopwatch
+	ended    bool // the operation is done, though its target may not be ready
+	answered bool // the last poll got an answer that time will not change
 }
 
 func (w *wait) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
@@ -24,7 +26,7 @@ func (w *wait) Poll(ctx context.Context, poll *apicall.Description) apicall.Answ
 	c.trace.result.Polls++
 	c.trace.emit(observe.Record.Polled)
 	answer := c.sendPoll(ctx, poll, w.poller)
-	if answer.OK() {
+	if w.answered = answer.Err == nil && answer.Kind() == refusal.Final; answer.OK() {
 		w.watch.polled(poll.Route.LongPoll)
 	}
 	return answer
@@ -48,8 +50,13 @@ func (w *wait) progress(op opwatch.Operation) {
 
 // await follows an operation to its end, and then its target.
 func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Operation, error) {
-	w := &wait{call: c, poller: c.adapter, method: c.durationKey()}
-	return w.follow(c.settings.Watcher, op, apicall.Wait{Limit: limit, Usual: c.engine.durations.Usual(w.method)})
+	w := &wait{call: c, poller: c.adapter}
+	how := apicall.Wait{Limit: limit, Overdue: c.again.earlier != nil}
+	if !how.Overdue {
+		w.method = c.durationKey()
+		how.Usual = c.engine.durations.Usual(w.method)
+	}
+	return w.follow(c.settings.Watcher, op, how)
 }
 
 func (w *wait) follow(watcher opwatch.Watcher, op opwatch.Operation, how apicall.Wait) (opwatch.Operation, error) {

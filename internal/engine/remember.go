@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"strings"
+
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/recent"
+	"github.com/gcpsettle/gcpsettle/internal/rejoin"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -15,17 +18,29 @@ func (c *Call) remember(answer *apicall.Answer) {
 	memory := &c.engine.recent
 	switch {
 	case c.Route.Read:
-		if !memory.Awaits(c.URL.Path) {
-			return
-		}
-		if op, ok := opwatch.Parse(document(answer)); ok {
-			memory.Polled(outcomeFor(&op))
-		}
+		c.notePoll(answer)
 	case !memory.Concerns(&c.Description):
 	case c.trace != nil && c.trace.result.Operation != nil:
 		memory.Note(&c.Description, outcomeFor(c.trace.result.Operation))
 	default:
 		memory.Note(&c.Description, recent.Outcome{Body: document(answer)})
+	}
+}
+
+// notePoll takes in a read, if it is the caller's own poll of an operation that is remembered.
+func (c *Call) notePoll(answer *apicall.Answer) {
+	e := c.engine
+	var left []*rejoin.Record
+	if e.unsettled.HasLeftovers() && strings.Contains(c.URL.Path, "/operations/") {
+		left = e.unsettled.Awaited(c.URL.Path)
+	}
+	if left == nil && !e.recent.Awaits(c.URL.Path) {
+		return
+	}
+	if op, ok := opwatch.Parse(document(answer)); ok {
+		if e.recent.Polled(outcomeFor(&op)); op.Done {
+			e.unsettled.End(left...) // the caller has its outcome
+		}
 	}
 }
 

@@ -21,6 +21,7 @@ type request struct {
 	pollCtx     context.Context // nil for the call's own request
 	past        *history        // nil until an attempt has failed
 	turn        turn            // the latest, which keeps the request's position in the queue
+	interrupted bool            // an attempt was cut short on this side, as by a cancellation
 }
 
 func (r *request) isPoll() bool { return r.pollCtx != nil }
@@ -48,6 +49,7 @@ func (r *request) send() apicall.Answer {
 		}
 		gated := r.report(&answer)
 		if answer.Kind() == refusal.Final { // a success, or an error that time will not cure
+			r.interrupted = answer.Err != nil
 			if r.past.mayBeApplied() {
 				return r.past.conclude(answer)
 			}

@@ -45,6 +45,9 @@ func (e *Engine) Resume(
 	op, err := w.follow(combine(own, &settings.Watcher), op, apicall.Wait{Limit: how.Limit, Once: how.Once})
 
 	e.recent.Polled(outcomeFor(&op))
+	if waiting, _ := unfinished(err); waiting == nil && op.Done && op.ReadyBy.IsZero() {
+		e.unsettled.End(e.unsettled.Awaited(op.Name)...)
+	}
 	t.result.Operation, t.result.Outcome = &op, outcomeOf(&op, err)
 	if err != nil {
 		t.result.Message = err.Error()

@@ -35,6 +35,7 @@ type Settings struct {
 
 	NoResending     bool
 	NoRequestIDs    bool
+	NoJoining       bool
 	NoRecentChanges bool
 	ResendTests     []ResendTest
 	Priority        ratelimit.Priority

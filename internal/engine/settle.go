@@ -33,7 +33,10 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 	t, waits := c.startTrace(), c.settings.Mode == Wait
 	var limit timelimit.Limit
 	if waits {
-		limit = c.waitLimit(&op)
+		limit, c.again.first = c.waitLimit(&op), op.Body
+		if c.again.record == nil {
+			c.accept(true)
+		}
 	}
 	t.result.Operation = &op
 	t.emit(func(r observe.Record) { r.Started(op, limit.At) })

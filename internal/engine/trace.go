@@ -24,6 +24,7 @@ func (c *Call) startTrace() *trace {
 	}
 	about := observe.Call{
 		Start: c.limits.Start(), Service: c.Service, Method: c.Verb, Name: c.Route.Name, Project: c.Project, Location: c.Location,
+		Path: c.URL.Path,
 	}
 	c.trace = &trace{records: make([]observe.Record, len(c.engine.Observers))}
 	for i, observer := range c.engine.Observers {

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/google/uuid"
 	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
@@ -108,7 +107,7 @@ func (c *call) Prepare(s *engine.Settings) {
 	}
 	id := c.req.ProtoReflect().Get(field).String()
 	if id == "" && !s.NoRequestIDs {
-		id = uuid.NewString()
+		id = c.NewRequestID()
 		c.req = withField(c.req, field, id)
 	}
 	c.Keyed = apicall.IsRequestID(id)

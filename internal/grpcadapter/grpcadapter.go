@@ -38,7 +38,8 @@ type call struct {
 	invoke      grpc.UnaryInvoker
 	opts        []grpc.CallOption
 
-	req      proto.Message // the caller's, or a copy once it has a request_id
+	own      proto.Message // the caller's request
+	req      proto.Message // that, or a copy once it has a request_id
 	reply    proto.Message
 	unmasked bool          // its field mask is left out
 	given    time.Duration // until its deadline, when it came
@@ -58,7 +59,7 @@ func (i *Interceptor) Intercept(
 	if m == nil || !isOfType(in, m.input) || !isOfType(out, m.output) {
 		return invoke(ctx, name, req, reply, conn, opts...)
 	}
-	c := &call{interceptor: i, method: m, conn: conn, invoke: invoke, opts: slices.Clip(opts), req: in, reply: out}
+	c := &call{interceptor: i, method: m, conn: conn, invoke: invoke, opts: slices.Clip(opts), own: in, req: in, reply: out}
 	if slices.ContainsFunc(opts, isOnFinish) {
 		c.opts = slices.Clip(slices.DeleteFunc(slices.Clone(opts), isOnFinish))
 	}
@@ -92,12 +93,17 @@ func (c *call) Send(ctx context.Context) apicall.Answer {
 	err := c.invoke(ctx, c.method.name, c.req, c.reply, c.conn, opts...)
 	switch {
 	case err == nil:
-		c.accepted.message, c.accepted.header = c.reply, c.Header
-		return apicall.Answer{Status: statusOK, Response: &c.accepted}
+		return c.accept()
 	case c.Route.Starts && isUnreadableSuccess(err, c.req):
 		return apicall.Answer{Status: statusOK, Response: &response{err: err, header: c.Header}}
 	}
 	return c.failure(ctx, err, server != nil && server.Addr != nil)
+}
+
+// accept returns the reply as the server's yes to the call.
+func (c *call) accept() apicall.Answer {
+	c.accepted, c.latest = response{message: c.reply, header: c.Header}, nil
+	return apicall.Answer{Status: statusOK, Response: &c.accepted}
 }
 
 // A message can be sent any number of times, and holds nothing that needs freeing.

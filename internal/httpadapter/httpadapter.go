@@ -30,6 +30,7 @@ type call struct {
 	transport *Transport
 	req       *http.Request // the caller's, or a copy once anything is changed
 	replay    *replay       // nil unless the body is being kept for a resend
+	prepared  bool          // so its body may have been sent
 	waits     bool          // for the operation that the answer should name
 }
 

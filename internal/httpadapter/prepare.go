@@ -1,8 +1,6 @@
 package httpadapter
 
 import (
-	"github.com/google/uuid"
-
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/engine"
@@ -10,6 +8,7 @@ import (
 
 // Prepare changes the description, and then makes a copy of the request match it.
 func (c *call) Prepare(s *engine.Settings) {
+	c.prepared = true
 	mayWait := s.MayWaitFor(&c.Description)
 	c.waits = mayWait && s.Mode == engine.Wait
 	if mayWait && c.Masked() {
@@ -18,7 +17,8 @@ func (c *call) Prepare(s *engine.Settings) {
 	if c.Route.QueryKey {
 		c.Keyed = c.ensureRequestID(s)
 	}
-	keepsBody := hasBody(c.req) && c.req.GetBody == nil && c.req.ContentLength <= maxReplay && !s.NoResending
+	mayBeJoined := !s.NoJoining && (c.Route.Starts || c.Route.QueryKey)
+	keepsBody := hasBody(c.req) && c.req.GetBody == nil && c.req.ContentLength <= maxReplay && (!s.NoResending || mayBeJoined)
 	if c.URL == c.req.URL && !keepsBody {
 		return
 	}
@@ -48,10 +48,9 @@ func (c *call) ensureRequestID(s *engine.Settings) bool {
 	if s.NoRequestIDs {
 		return false
 	}
-	id, err := uuid.NewRandom()
-	if err != nil {
-		return false
+	id := c.NewRequestID()
+	if id != "" {
+		c.SetQuery(apiurl.Join(query, "requestId="+id))
 	}
-	c.SetQuery(apiurl.Join(query, "requestId="+id.String()))
-	return true
+	return id != ""
 }

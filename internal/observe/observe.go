@@ -27,6 +27,7 @@ type Call struct {
 	Name     string // such as "disks.insert"; empty unless the route table has it
 	Project  string
 	Location string // the zone, region or location in the URL, if any
+	Path     string // of the URL, without its query
 }
 
 // A Record follows one call. Its methods are called in order, on the call's goroutine.
@@ -90,6 +91,7 @@ type Result struct {
 	Status    int                // the status that the caller gets; 0 with a Go error
 	Message   string             // why the call failed or was handed back; otherwise empty
 	Operation *opwatch.Operation // as last seen; nil if there was none
+	Joined    bool               // it took up an earlier call, by its operation or its request ID
 	Polls     int
 	Resends   int // of the call and its polls
 	Queued    time.Duration
