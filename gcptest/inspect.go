@@ -25,6 +25,10 @@ type Resource struct {
 	//	projects/P/serviceAccounts/EMAIL         a service account, also with /keys/K
 	//	projects/P/topics/T                      Pub/Sub
 	//	NAME/iamPolicy                           the policy of a project, account or topic
+	//	projects/P/locations/L/services/S        any other google.longrunning API, with any collections
+	//
+	// Two APIs may use one name. Any method that takes a name also takes it with
+	// the API in front, as in //file.googleapis.com/projects/P/locations/L/instances/I.
 	Name string
 	// Status is its state in the API's words, such as "PROVISIONING". A Compute
 	// resource that shows none is CREATING, READY or DELETING, and an instance
@@ -56,7 +60,7 @@ type Operation struct {
 func (s *Server) Resource(name string) (Resource, bool) {
 	s.lock()
 	defer s.mu.Unlock()
-	r := s.store.byName[name]
+	r := s.lookUp(name)
 	if r == nil {
 		return Resource{}, false
 	}
@@ -71,11 +75,12 @@ func (s *Server) Resources() []Resource {
 	for _, name := range slices.Sorted(maps.Keys(s.store.byName)) {
 		all = append(all, s.export(s.store.byName[name]))
 	}
+	slices.SortStableFunc(all, func(a, b Resource) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
 func (s *Server) export(r *resource) Resource {
-	return Resource{r.name, r.status(), encode(s.show(&call{version: "v1"}, r))}
+	return Resource{r.publicName(), r.publicStatus(""), encode(s.show(&call{version: "v1"}, r))}
 }
 
 // Operations returns the operations that matching requests started, oldest
@@ -85,18 +90,21 @@ func (s *Server) Operations(m Match) []Operation {
 	defer s.mu.Unlock()
 	var ops []Operation
 	for _, op := range s.ledger.all {
-		if !m.matches(&op.request) {
-			continue
+		if m.matches(&op.request) {
+			ops = append(ops, op.export())
 		}
-		o := Operation{Name: op.name, Request: op.request.clone(), End: op.end, Done: op.done}
-		o.Request.Applied = true
-		if f := op.outcome.Failure; f != nil {
-			own := *f
-			o.Failure = &own
-		}
-		ops = append(ops, o)
 	}
 	return ops
+}
+
+func (op *operation) export() Operation {
+	o := Operation{Name: op.name, Request: op.request.clone(), End: op.end, Done: op.done}
+	o.Request.Applied = true
+	if f := op.outcome.Failure; f != nil {
+		own := *f
+		o.Failure = &own
+	}
+	return o
 }
 
 // Requests returns the matching requests, in order of arrival.
@@ -124,11 +132,16 @@ func (r Request) clone() Request {
 // or state, and has no lag. A cluster has only the pools that its body lists, and
 // must be seeded before any other pool of its own. Likewise a key or a policy
 // needs its account or topic. Seeding a project leaves its APIs enabled.
+//
+// In other google.longrunning APIs a nested resource needs its parent. A plain name
+// is seen by all of them. It needs its API in front if it has no location, or if
+// it would be taken for one of GKE's or Redis's.
 func (s *Server) Seed(name, body string) error {
 	doc, err := parseDocument([]byte(cmp.Or(body, "{}")))
 	if err != nil {
 		return fmt.Errorf("gcptest: seeding %s: the body is not a JSON object: %w", name, err)
 	}
+	service, name := splitFullName(name)
 	prefix := "/compute/v1/"
 	if parts := strings.Split(name, "/"); len(parts) > 2 && (parts[2] == "locations" || parts[2] == "instances") {
 		prefix = "/v1/"
@@ -140,7 +153,10 @@ func (s *Server) Seed(name, body string) error {
 	if isSetup {
 		c = s.setupCallFor(name)
 	}
-	if c.kind == nil || c.verb != "get" || c.Resource != name {
+	if service, a, ok := s.standardSeed(c, service, name, doc); ok {
+		return s.seedStandard(service, a, doc, now)
+	}
+	if c.kind == nil || c.verb != "get" || c.Resource != name || service != "" && service != c.kind.service {
 		return fmt.Errorf("gcptest: seeding %s: the fake has no such kind of resource; Resource.Name lists the forms", name)
 	}
 	if c.kind == poolKind && s.store.byName[c.parent] == nil {
@@ -167,7 +183,7 @@ func (s *Server) Seed(name, body string) error {
 func (s *Server) Remove(name string) bool {
 	s.lock()
 	defer s.mu.Unlock()
-	r := s.store.byName[name]
+	r := s.lookUp(name)
 	if r != nil {
 		s.store.drop(r)
 	}

@@ -30,6 +30,8 @@ type change struct {
 	commit func()
 	// response renders a successful operation's result, for the APIs in setupRoutes.
 	response func(*call) document
+	// standard is set if the operation is a google.longrunning one of no API in particular.
+	standard *standardOperation
 	// during and rest are the target's states for the time of the change and for
 	// afterwards. Either is empty if the change leaves the state alone.
 	during, rest string
@@ -88,7 +90,7 @@ func (s *Server) start(c *call, ch change) reply {
 	op.request.Header = nil
 	op.outcome = s.pickOutcome(c)
 	op.end = c.Time.Add(op.outcome.Duration)
-	op.name = apiOf(c.Service).operationName(op)
+	op.name = op.dialect().operationName(op)
 	s.ledger.add(c, op)
 	if c.logged != nil {
 		c.logged.Applied = true
@@ -153,7 +155,7 @@ func (s *Server) finish(op *operation) {
 		} else {
 			s.settle(op, op.rest)
 		}
-		if r.kind.service == Redis {
+		if r.kind.service == Redis || r.kind.standard {
 			op.result = r.snapshot()
 		}
 	}
@@ -205,7 +207,14 @@ func timedOperationName(op *operation) string {
 }
 
 func (s *Server) showOperation(c *call, op *operation) []byte {
-	return apiOf(op.request.Service).operation(s, c, op)
+	return op.dialect().operation(s, c, op)
+}
+
+func (op *operation) dialect() api {
+	if op.standard != nil {
+		return api{operationName: timedOperationName, operation: showStandardOperation}
+	}
+	return apiOf(op.request.Service)
 }
 
 func getOperation(s *Server, c *call) reply {

@@ -62,10 +62,17 @@ type Warning struct {
 // Plan decides how the operations that matching requests start will go. Where
 // several plans apply, the newest wins. Calling remove withdraws the plan, but
 // does not change operations that have begun.
+//
+// If [Server.Fallback] answers with an operation of its own, and m names a Service,
+// Action, Path or Resource, the fake puts a planned operation in its place, as
+// [Server.StartOperation] would. A broader plan leaves that answer alone, and
+// the fake says so once, through package log.
 func (s *Server) Plan(m Match, o Outcome) (remove func()) {
 	used := 0
-	return addRule(s, &s.plans, &planRule{func(r Request) *Outcome {
-		if !m.matches(&r) || o.Times > 0 && used >= o.Times {
+	covers := func(r *Request) bool { return m.matches(r) && (o.Times <= 0 || used < o.Times) }
+	aimed := m.Service != "" || m.Action != "" || m.Path != "" || m.Resource != ""
+	return addRule(s, &s.plans, &planRule{covers: covers, aimed: aimed, choose: func(r Request) *Outcome {
+		if !covers(&r) {
 			return nil
 		}
 		used++
@@ -79,10 +86,16 @@ func (s *Server) Plan(m Match, o Outcome) (remove func()) {
 // A server calls its functions one at a time, so they need no lock. They may
 // call its methods, but must not send it a request.
 func (s *Server) PlanFunc(f func(Request) *Outcome) (remove func()) {
-	return addRule(s, &s.plans, &planRule{f})
+	return addRule(s, &s.plans, &planRule{choose: f})
 }
 
-type planRule struct{ choose func(Request) *Outcome }
+type planRule struct {
+	choose func(Request) *Outcome
+	// covers reports whether choose would choose. It is nil for a user's function.
+	covers func(*Request) bool
+	// aimed says that the plan singles out an API, a method or a resource.
+	aimed bool
+}
 
 // pickOutcome returns the call's outcome, with its defaults filled in.
 func (s *Server) pickOutcome(c *call) Outcome {

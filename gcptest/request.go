@@ -44,7 +44,8 @@ type Request struct {
 	// Header is the request's header, credentials included.
 	Header http.Header
 
-	// Service is the API that it is for.
+	// Service is the API that it is for. It is empty if neither the host nor the
+	// rest of the request tells.
 	Service Service
 	// Class tells reads, writes and polls apart.
 	Class Class

@@ -30,6 +30,8 @@ type call struct {
 	verb    string
 	op      *operation // what a poll asks about, if it exists
 	guessed bool       // the path alone chose the service
+
+	standard handler // set instead of handle, on a standard route
 }
 
 type handler func(*Server, *call) reply
@@ -86,10 +88,14 @@ func parse(r *http.Request, body []byte) *call {
 	}
 
 	path := strings.FieldsFunc(u.Path, func(r rune) bool { return r == '/' })
+	host := u.Hostname()
+	if len(path) > 0 && serviceOfHost(host) == "" && serviceOfHost(path[0]) != "" {
+		host, path = path[0], path[1:]
+	}
 	c.path, c.Project = path, after(path, "projects")
 	c.Location = cmp.Or(after(path, "zones"), after(path, "regions"), after(path, "locations"), "global")
 	byPath, version, rest := splitPrefix(path)
-	c.Service, c.version = serviceOfHost(u.Hostname()), version
+	c.Service, c.version = serviceOfHost(host), version
 	if c.Service == "" {
 		c.Service, c.guessed = byPath, true
 	}

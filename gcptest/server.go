@@ -2,7 +2,9 @@
 //
 // It serves Compute Engine, GKE, Cloud SQL instances and Memorystore for Redis,
 // and what sets a project up: Resource Manager, Service Usage, service accounts,
-// IAM policies and Pub/Sub topics.
+// IAM policies and Pub/Sub topics. It also serves create, get, list, patch and
+// delete for any API whose changes are google.longrunning operations, such as
+// Cloud Run, Artifact Registry and Filestore.
 // A change starts a long-running operation where it does at Google, and a test
 // chooses how long that takes and how it ends ([Server.Plan]), how long the next
 // call cannot rely on it ([Server.SetLag]), what quota there is
@@ -35,7 +37,8 @@ const (
 // and an [http.Handler].
 //
 // A request for a googleapis.com host goes to that host's API. Any other is
-// routed by its path alone, so one base URL serves every API.
+// routed by its path and body, so one base URL serves every API. Where those do
+// not tell, the path may begin with the host, as in /file.googleapis.com/v1/.
 //
 // The zero value is ready to use, and needs no closing. Set the fields before
 // the first request. The methods may be called at any time, from any goroutine.
@@ -54,7 +57,12 @@ type Server struct {
 	//
 	// It also gets every request for IAM, Resource Manager, Service Usage and
 	// Pub/Sub, until [Server.SetLag] is called or one of their resources is seeded.
+	// Likewise it gets the requests for other google.longrunning APIs, except for a
+	// collection that was seeded. It may answer with [Server.StartOperation].
 	Fallback http.Handler
+	// FallbackLast leaves Fallback only the requests that would get 404 without
+	// it for want of a route.
+	FallbackLast bool
 
 	// turn is held while a request acts. It lets mu be released around a user's
 	// function, which may then inspect the server yet needs no lock of its own.
@@ -75,6 +83,9 @@ type Server struct {
 	serial   uint64
 	// ownsSetup says that the fake serves setupRoutes even if there is a Fallback.
 	ownsSetup bool
+
+	standardKinds map[string][]*kind // by collection
+	warnedOfPlan  bool
 }
 
 // Client returns a client whose requests the fake answers from memory,
@@ -146,7 +157,7 @@ func (s *Server) act(c *call) (reply, *Fault) {
 	c.Time = s.lock()
 	defer s.mu.Unlock()
 
-	s.resolve(c)
+	s.route(c)
 	if !s.DisableLog {
 		entry := c.Request
 		entry.Header = entry.Header.Clone()
@@ -165,16 +176,19 @@ func (s *Server) dispatch(c *call) reply {
 		return rep
 	}
 	switch {
-	case c.handle == nil:
+	case c.handle == nil && c.standard == nil:
 		return s.unrouted(c)
 	case c.malformed != nil:
 		return fail(http.StatusBadRequest, "parseError", "Invalid JSON payload received. %v", c.malformed)
-	case c.Service != Compute && c.query.Has("requestId"):
+	case c.query.Has("requestId") && !c.takesRequestID():
 		return fail(http.StatusBadRequest, "invalid", `Invalid JSON payload received. Unknown name "requestId": `+
 			`Cannot bind query parameter. Field 'requestId' could not be found in request message.`)
 	}
 	if op := s.ledger.byKey[c.dedupKey()]; op != nil && c.Class == Write {
 		return c.ok(s.showOperation(c, op))
+	}
+	if c.standard != nil {
+		return c.standard(s, c)
 	}
 	return c.handle(s, c)
 }

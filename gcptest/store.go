@@ -27,6 +27,8 @@ type kind struct {
 	scopes scope
 	// parts are the kinds that hang under a resource, and go when it does.
 	parts []*kind
+	// standard marks a kind that was made for the standard routes.
+	standard bool
 }
 
 // states are a kind's names for the stages of a resource's life.
@@ -53,6 +55,8 @@ type resource struct {
 	earlier *resource
 	// bare marks a project that began with only the firstAPIs enabled.
 	bare bool
+	// updates counts the patches that a standard resource has had.
+	updates int
 }
 
 func (r *resource) status() string {
@@ -224,6 +228,9 @@ func (s *Server) vacant(c *call) (reply, bool) {
 
 // show renders a resource as the call wants it.
 func (s *Server) show(c *call, r *resource) document {
+	if r.kind.standard {
+		return showStandard(c.Service, r)
+	}
 	d := maps.Clone(r.doc)
 	if r.kind.statusField != "" {
 		d.set(r.kind.statusField, r.status())

@@ -2,14 +2,12 @@ package gcptest
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strconv"
 	"syscall"
@@ -102,19 +100,4 @@ func readBody(r *http.Request) ([]byte, error) {
 		return nil, fmt.Errorf("gcptest: reading the request body: %w", err)
 	}
 	return body, nil
-}
-
-// unrouted answers a request for a route that the fake lacks.
-func (s *Server) unrouted(c *call) reply {
-	if s.Fallback == nil {
-		return fail(http.StatusNotFound, "notFound",
-			"gcptest does not serve %s %s%s; set Server.Fallback to answer it.", c.Method, c.URL.Host, c.URL.Path)
-	}
-	return reply{later: func(ctx context.Context) (reply, error) {
-		r := c.raw.Clone(ctx)
-		r.Body = io.NopCloser(bytes.NewReader(c.body))
-		w := httptest.NewRecorder()
-		s.Fallback.ServeHTTP(w, r)
-		return reply{status: w.Code, header: w.Header(), body: w.Body.Bytes()}, ctx.Err()
-	}}
 }

@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
 )
 
 // handle is the life of an RPC.
@@ -33,7 +35,7 @@ func (s *Server) handle(_ any, stream grpc.ServerStream) error {
 	if m.mixin {
 		path = "/" + to.version + path
 	}
-	req, err := b.request(ctx, to.host, path, in)
+	req, err := b.request(rpcshape.With(ctx, m.shape), to.host, path, in)
 	if err != nil {
 		return err
 	}
@@ -55,7 +57,7 @@ func (s *Server) handle(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
-	if !m.mixin && m.Output().FullName() == "google.longrunning.Operation" {
+	if !m.mixin && m.shape.Operation {
 		s.operations.Store(nameOf(out), to)
 	}
 	return stream.SendMsg(out.Interface())

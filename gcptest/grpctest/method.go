@@ -12,6 +12,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
 )
 
 // An api is a host and one of its versions, such as "v1".
@@ -22,6 +24,7 @@ type method struct {
 	protoreflect.MethodDescriptor
 	api
 	bindings []binding
+	shape    *rpcshape.Shape
 	// mixin says that many APIs serve it, so its paths lack a version.
 	mixin bool
 }
@@ -52,7 +55,7 @@ func (s *Server) method(name string) (*method, error) {
 	if !ok {
 		return nil, status.Errorf(codes.Unimplemented, "grpctest: this program links no descriptor of %s; import its generated package", name)
 	}
-	m := &method{MethodDescriptor: desc}
+	m := &method{MethodDescriptor: desc, shape: shapeOf(desc)}
 	if rule, ok := mixins[fullName]; ok {
 		m.mixin, m.bindings = true, []binding{newBinding(rule.verb, rule.template, rule.body, "")}
 	} else {
