@@ -28,6 +28,7 @@ func (s *Server) unrouted(c *call) reply {
 		return fail(http.StatusNotFound, "notFound",
 			"gcptest does not serve %s %s%s; set Server.Fallback to answer it.", c.Method, c.URL.Host, c.URL.Path)
 	}
+	hasPlans := len(s.plans) > 0
 	return reply{later: func(ctx context.Context) (reply, error) {
 		h := &handover{server: s, call: c}
 		r := c.raw.Clone(context.WithValue(ctx, handoverKey{}, h))
@@ -35,7 +36,7 @@ func (s *Server) unrouted(c *call) reply {
 		w := httptest.NewRecorder()
 		s.Fallback.ServeHTTP(w, r)
 		rep := reply{status: w.Code, header: w.Header(), body: w.Body.Bytes()}
-		if !h.started && c.Class == Write && rep.status/100 == 2 {
+		if hasPlans && !h.started && c.Class == Write && rep.status/100 == 2 {
 			rep = s.applyPlan(c, rep)
 		}
 		return rep, ctx.Err()
@@ -156,7 +157,7 @@ func (c *call) anyAddress() (a address, verb string) {
 	}
 	a = readAddress(version, p)
 	// Compute and Cloud SQL put a slash before a custom method, where others put a colon.
-	if a.id == "" && a.isNested() && (c.Service == Compute || c.Service == SQL && !a.isCollection()) {
+	if a.id == "" && a.isNested() && (c.Service == Compute || c.Service == SQL && !a.isCollection(SQL)) {
 		a, verb = readAddress(version, a.parent), a.collection
 	}
 	if isGlobal {
@@ -166,26 +167,23 @@ func (c *call) anyAddress() (a address, verb string) {
 }
 
 // applyPlan sees to it that no plan is ignored in silence when the Fallback has
-// answered a write with an operation of its own.
+// accepted a write by itself.
 func (s *Server) applyPlan(handed *call, rep reply) reply {
 	own, _ := parseDocument(rep.body)
-	if !isOperation(own) {
-		return rep
-	}
 	s.inTurn(handed, func(c *call, ch change) {
-		var aimed, broad bool
+		var aimed, covered bool
 		for _, p := range s.plans {
 			if p.covers == nil || p.covers(&c.Request) {
-				aimed, broad = aimed || p.aimed, true
+				aimed, covered = aimed || p.aimed, true
 			}
 		}
 		switch {
-		case aimed && own["error"] == nil:
+		case aimed && isOperation(own) && own["error"] == nil:
 			rep = s.startFor(c, ch, own.child("response"))
-		case broad && !s.warnedOfPlan:
+		case (aimed || covered && isOperation(own)) && !s.warnedOfPlan:
 			s.warnedOfPlan = true
-			log.Printf("gcptest: no plan was applied to %s %s, since the Fallback made its own operation; "+
-				"have it call Server.StartOperation, or name the Service or Action in the plan's Match", c.Method, c.URL.Path)
+			log.Printf("gcptest: no plan was applied to %s %q, since the Fallback answered by itself; "+
+				"have it call Server.StartOperation", c.Method, c.URL.Path)
 		}
 	})
 	return rep

@@ -102,7 +102,8 @@ func TestAPlanIsNotIgnoredInSilenceForAFallback(t *testing.T) {
 		"by resource":          {gcptest.Match{Resource: "web"}, own, true, 0},
 		"a broad plan":         {everything, own, false, 1},
 		"another API's plan":   {gcptest.Match{Service: gcptest.Compute}, own, false, 0},
-		"no operation":         {gcptest.Match{Service: "run"}, `{"name":"web"}`, false, 0},
+		"no operation":         {gcptest.Match{Service: "run"}, `{"name":"web"}`, false, 1},
+		"nor an aimed plan":    {everything, `{"name":"web"}`, false, 0},
 		"a failure of its own": {gcptest.Match{Service: "run"}, `{"done":true,"error":{"code":3}}`, false, 1},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -65,7 +65,7 @@ type Warning struct {
 //
 // If [Server.Fallback] answers with an operation of its own, and m names a Service,
 // Action, Path or Resource, the fake puts a planned operation in its place, as
-// [Server.StartOperation] would. A broader plan leaves that answer alone, and
+// [Server.StartOperation] would. Where a plan has no effect on a Fallback's answer,
 // the fake says so once, through package log.
 func (s *Server) Plan(m Match, o Outcome) (remove func()) {
 	used := 0

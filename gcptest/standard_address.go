@@ -89,12 +89,21 @@ func (a address) top() string {
 	return a.collection
 }
 
-// isCollection tells a collection of resources from a place, and from a
-// singleton such as "settings" or "vpcscConfig".
-func (a address) isCollection() bool {
-	plural := strings.HasSuffix(a.collection, "s") && !strings.HasSuffix(strings.ToLower(a.collection), "settings")
-	return len(a.parent) > 0 && roots.has(a.parent[0]) && !places.has(a.collection) && a.collection != "operations" &&
-		(plural || a.id != "" || singular(a.collection) != strings.TrimSuffix(a.collection, "s"))
+// needsParent reports whether the collection hangs under a resource that the fake could hold.
+func (a address) needsParent(service Service) bool {
+	if !a.isNested() {
+		return false
+	}
+	above := a.parent[len(a.parent)-2]
+	return isStandard(service, above) && !implicitCollections.has(above)
+}
+
+// isCollection tells a collection of an API's resources from a place, and from
+// a singleton such as "settings" or "vpcscConfig".
+func (a address) isCollection(service Service) bool {
+	rooted := len(a.parent) > 0 && roots.has(a.parent[0]) || apiQuirks[service].tops.has(a.top())
+	plural := singular(a.collection) != a.collection && !strings.HasSuffix(strings.ToLower(a.collection), "settings")
+	return rooted && (a.isNested() || !places.has(a.collection)) && a.collection != "operations" && (plural || a.id != "")
 }
 
 // standardVerb names the standard method that an HTTP method asks for, if it does.

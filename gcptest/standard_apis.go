@@ -45,9 +45,12 @@ type quirks struct {
 	direct wordList
 	// lacks lists the methods and parameters that the fake must not accept.
 	lacks wordList
+	// tops lists the collections that begin names in place of a project, folder or organization.
+	tops wordList
 }
 
 var apiQuirks = map[Service]quirks{
+	"accesscontextmanager": {protos: "google.identity.accesscontextmanager", tops: "accessPolicies"},
 	"aiplatform": {
 		direct: "artifacts.create artifacts.patch batchPredictionJobs.create cachedContents contexts.create " +
 			"contexts.patch customJobs.create dataLabelingJobs.create datasetVersions.patch datasets.patch " +
@@ -88,6 +91,7 @@ var apiQuirks = map[Service]quirks{
 	"cloudbuild":     {protos: "google.devtools.cloudbuild", direct: "triggers"},
 	"clouddeploy":    {protos: "google.cloud.deploy"},
 	"cloudfunctions": {protos: "google.cloud.functions"},
+	"cloudidentity":  {tops: "devices groups"},
 	"composer":       {protos: "google.cloud.orchestration.airflow.service", only: "environments"},
 	"connectors":     {direct: "entities"},
 	"contactcenterinsights": {
@@ -148,6 +152,9 @@ func isStandard(service Service, collection string) bool {
 	return !nonStandard.has(string(service)) && (only == "" || only.has(collection))
 }
 
+// implicitCollections have members that exist without being created.
+const implicitCollections wordList = "collectionGroups collections"
+
 // A collectionID is a collection of one API.
 type collectionID struct {
 	service    Service
@@ -157,6 +164,10 @@ type collectionID struct {
 // itemFields name the field of a list that is not named for its collection.
 var itemFields = map[collectionID]string{
 	{"apigateway", "configs"}:                  "apiConfigs",
+	{"apigee", "envgroups"}:                    "environmentGroups",
+	{"apihub", "instances"}:                    "pluginInstances",
+	{"cloudbuild", "githubEnterpriseConfigs"}:  "configs",
+	{"dataplex", "bindings"}:                   "dataDomainBindings",
 	{"firebase", "androidApps"}:                "apps",
 	{"firebase", "iosApps"}:                    "apps",
 	{"firebase", "webApps"}:                    "apps",

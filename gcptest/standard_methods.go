@@ -28,7 +28,7 @@ func (c *call) parameter(name string) string {
 // resourceBody returns the resource in a write. Some APIs wrap it, beside its ID or its mask.
 func (c *call) resourceBody(a address) document {
 	thing := singular(a.collection)
-	if inner := c.doc[thing]; len(inner) > 0 && inner[0] == '{' && (c.doc[thing+"Id"] != nil || c.bodyMask() != "") {
+	if isObject(c.doc[thing]) && (c.doc[thing+"Id"] != nil || c.bodyMask() != "") {
 		return c.doc.child(thing)
 	}
 	return c.doc
@@ -54,7 +54,7 @@ func getStandard(s *Server, c *call, a address) reply {
 }
 
 func listStandard(s *Server, c *call, a address) reply {
-	if a.isNested() && !slices.Contains(a.parent, wildcard) && s.find(c.Service, a.parentName()) == nil {
+	if a.needsParent(c.Service) && !slices.Contains(a.parent, wildcard) && s.find(c.Service, a.parentName()) == nil {
 		return s.missing(a.parentName())
 	}
 	key := cmp.Or(itemFields[collectionID{c.Service, a.collection}], a.collection)

@@ -23,7 +23,7 @@ func (s *Server) route(c *call) {
 	case !ok:
 	case a.collection == "operations":
 		s.routeStandardOperations(c, a)
-	case a.isCollection() && a.standardVerb(c.Method) != "":
+	case a.isCollection(c.Service) && a.standardVerb(c.Method) != "":
 		s.routeStandard(c, a, a.standardVerb(c.Method))
 	}
 }

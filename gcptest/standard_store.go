@@ -12,17 +12,17 @@ import (
 )
 
 // Two APIs may each have a resource of one name, so the store knows a standard
-// resource as SERVICE:NAME. The service is empty if nothing told it, and then
+// resource as SERVICE:/NAME. The service is empty if nothing told it, and then
 // every API sees the resource.
 
-func (k *kind) storedName(name string) string { return string(k.service) + ":" + name }
+func (k *kind) storedName(name string) string { return path.Join(string(k.service)+":", name) }
 
 // publicName is r's [Resource.Name].
 func (r *resource) publicName() string {
 	if !r.kind.standard {
 		return r.name
 	}
-	return strings.TrimPrefix(r.name, r.kind.storedName(""))
+	return strings.TrimPrefix(r.name, r.kind.storedName("")+"/")
 }
 
 func profileOf(service Service, collection string) profile {
@@ -115,12 +115,11 @@ func (s *Server) chosenID() string { return strconv.FormatUint(s.nextID(), 10) }
 // newStandard makes, but does not store, the resource at a. It returns nil if
 // that needs a parent which does not exist.
 func (s *Server) newStandard(service Service, a address, doc document, now time.Time) *resource {
-	var parent *resource
-	if a.isNested() {
-		if parent = s.find(service, a.parentName()); parent == nil {
-			return nil
-		}
+	parent := s.find(service, a.parentName())
+	if parent != nil {
 		service = parent.kind.service // The store finds a resource's parts by its stored name.
+	} else if a.needsParent(service) {
+		return nil
 	}
 	k := s.kindFor(service, a.collection)
 	if parent != nil && !slices.Contains(parent.kind.parts, k) {
@@ -137,7 +136,7 @@ func (s *Server) standardSeed(c *call, service Service, name string, doc documen
 	segments := strings.Split(name, "/")
 	a := readAddress("v1", segments)
 	switch {
-	case !a.isCollection() || a.id == "" || a.customVerb != "" || slices.Contains(segments, "") || slices.Contains(segments, wildcard):
+	case !a.isCollection(service) || a.id == "" || a.customVerb != "" || slices.Contains(segments, "") || slices.Contains(segments, wildcard):
 		return "", a, false
 	case service != "":
 		return service, a, isStandard(service, a.collection) && (c.kind == nil || c.kind.service != service)

@@ -205,6 +205,8 @@ func TestAStandardCreateFindsItsID(t *testing.T) {
 		{stdWidgets + stdPlace + "/things", `{"name":"` + stdPlace + `/things/a"}`, stdPlace + "/things/a"},
 		{stdWidgets + "projects/demo/things", `{"thingId":"a","thing":{}}`, "projects/demo/things/a"},
 		{stdWidgets + "organizations/1/locations/global/things", `{"name":"a"}`, "organizations/1/locations/global/things/a"},
+		{"https://accesscontextmanager.googleapis.com/v1/accessPolicies", `{"name":"a"}`, "accessPolicies/a"},
+		{stdWidgets + "projects/demo/collectionGroups/g/indexes?indexId=a", `{}`, "projects/demo/collectionGroups/g/indexes/a"},
 		{stdWidgets + stdPlace + "/things", `{}`, stdPlace + "/things/1000000000000000001"},
 		{stdWidgets + stdPlace + "/things", `{"name":"projects/other/locations/l/things/a"}`, "400"},
 		{stdWidgets + "projects/demo/locations/-/things?thingId=a", `{}`, "400"},
@@ -218,7 +220,7 @@ func TestAStandardCreateFindsItsID(t *testing.T) {
 		got := fmt.Sprint(created.status)
 		for _, r := range cloud.Resources() {
 			got = r.Name
-			equal(t, "its poll", get(cloud, stdWidgets+nameInAnswer(created)).status, http.StatusOK)
+			equal(t, "its poll", get(cloud, "http://127.0.0.1/v1/"+nameInAnswer(created)).status, http.StatusOK)
 		}
 		equal(t, tt.url+tt.body, got, tt.want)
 	}

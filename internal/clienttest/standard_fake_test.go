@@ -93,6 +93,12 @@ func TestTheFakeServesAnyLongrunningClient(t *testing.T) {
 		must(t, err)
 		alloyDBLife(t, client)
 	})
+	virtual(t, "AlloyDB over REST, at an endpoint that ends with its host", func(t *testing.T) {
+		client, err := alloydb.NewAlloyDBAdminRESTClient(t.Context(), option.WithHTTPClient(cloudWith(t, minutes).Client()),
+			option.WithEndpoint("http://127.0.0.1/alloydb.googleapis.com/"))
+		must(t, err)
+		alloyDBLife(t, client)
+	})
 	newFunction := &functionspb.CreateFunctionRequest{Parent: region, FunctionId: "f", Function: &functionspb.Function{}}
 	virtual(t, "over gRPC the descriptor names the metadata", func(t *testing.T) {
 		op, err := overGRPC(t, functions.NewFunctionClient, cloudWith(t, minutes)).CreateFunction(t.Context(), newFunction)
