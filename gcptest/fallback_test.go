@@ -71,7 +71,7 @@ func TestAFallbackStartsAnOperation(t *testing.T) {
 				equal(t, "over the cap", send(cloud.Client(), http.MethodPost, tt.url, `{"name":"n"}`).status, http.StatusForbidden)
 				time.Sleep(time.Hour - 1)
 				equal(t, "done early", cloud.Operations(everything)[0].Done, false)
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 				contains(t, get(cloud, poll).body, tt.done)
 				equal(t, "started", started, tt.resource+" true  false ")
 				equal(t, "applied, and resources", fmt.Sprint(cloud.Requests(everything)[0].Applied, len(cloud.Resources())), "true 0")

@@ -259,9 +259,11 @@ var signs = []sign{
 // Redis shares its paths with many APIs. These are its instances' fields.
 const (
 	redisOnlyFields wordList = "alternativeLocationId authEnabled connectMode locationId memorySizeGb persistenceConfig " +
+		"availableMaintenanceVersions currentLocationId persistenceIamIdentity readEndpoint readEndpointPort " +
 		"readReplicasMode redisConfigs redisVersion secondaryIpRange"
 	redisSharedFields wordList = "authorizedNetwork createTime customerManagedKey displayName host labels maintenancePolicy " +
-		"maintenanceVersion name port replicaCount reservedIpRange state tags tier transitEncryptionMode"
+		"maintenanceSchedule maintenanceVersion name nodes port replicaCount reservedIpRange satisfiesPzi satisfiesPzs " +
+		"serverCaCerts state statusMessage suspensionReasons tags tier transitEncryptionMode"
 	// filestoreTiers are values of "tier" that Redis lacks.
 	filestoreTiers wordList = "STANDARD PREMIUM BASIC_HDD BASIC_SSD HIGH_SCALE_SSD ENTERPRISE ZONAL REGIONAL"
 )

@@ -56,6 +56,12 @@ func showStandardOperation(s *Server, _ *call, op *operation) []byte {
 	std, service := op.standard, op.request.Service
 	o := setupOperation{Name: strings.TrimPrefix(std.parent+"/operations/"+op.name, "/"), Done: op.done}
 	target := cmp.Or(op.result, op.target)
+	if op.done && op.result == nil { // It failed or was a delete, and the target may be gone.
+		target = target.snapshot()
+		if target.resting = standardStates.ready; op.failure() != nil {
+			target.resting = standardStates.failed
+		}
+	}
 	switch std.metadata {
 	case "":
 	case std.resource:

@@ -100,7 +100,12 @@ func (s *Server) owners(c *call, a address, verb string) []Service {
 	}
 	var owners []Service
 	for _, r := range found {
-		owners = append(owners, r.kind.service)
+		if r.kind.service != "" {
+			owners = append(owners, r.kind.service)
+		}
+	}
+	if len(found) > 0 && len(owners) == 0 {
+		owners = []Service{""} // Every API sees such a resource, so it rivals no other standard one.
 	}
 	if len(found) > 0 && c.handle != nil && s.holdsTarget(c, a) {
 		owners = append(owners, c.Service)

@@ -141,7 +141,8 @@ func (s *Server) standardSeed(c *call, service Service, name string, doc documen
 	case service != "":
 		return service, a, isStandard(service, a.collection) && (c.kind == nil || c.kind.service != service)
 	case c.kind == redisKind:
-		return bySign(a, doc), a, !isRedisInstance(doc)
+		service = bySign(a, doc)
+		return service, a, service != "" && !isRedisInstance(doc)
 	case c.kind != nil:
 		return "", a, false
 	}
@@ -171,7 +172,7 @@ func showStandard(asked Service, r *resource) document {
 		d.set("generation", strconv.Itoa(generation))
 		d.set("observedGeneration", strconv.Itoa(generation))
 		d.set("terminalCondition", document{"type": encode("Ready"), "state": encode(state)})
-		d.set("reconciling", len(r.unsettled) > 0)
+		d.set("reconciling", state == p.states.updating)
 		if r.kind.collection == "services" {
 			d.set("uri", "https://"+path.Base(r.name)+"-"+numberOf(r.project)+".run.app")
 		}

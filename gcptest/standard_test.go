@@ -152,6 +152,19 @@ func TestAPathThatAPIsShare(t *testing.T) {
 		got := send(cloud.Client(), http.MethodPost, loopback+stdPlace+tt.path, tt.body)
 		equal(t, tt.body, fmt.Sprint(got.status, " ", cloud.Requests(everything)[0].Service), "200 "+tt.want)
 	}
+	t.Run("a seed of no API beside a created resource", func(t *testing.T) {
+		cloud := new(gcptest.Server)
+		seed(t, cloud, stdService, "")
+		send(cloud.Client(), http.MethodPost, stdRun+stdPlace+"/services?serviceId=api", "{}")
+		contains(t, get(cloud, "http://127.0.0.1/v2/"+stdPlace+"/services").body, "services/web", "services/api")
+	})
+	t.Run("a seed is Redis's unless it shows another API", func(t *testing.T) {
+		for body, api := range map[string]string{`{"note":1}`: "redis", `{"fileShares":[]}`: "file"} {
+			cloud := new(gcptest.Server)
+			seed(t, cloud, stdInstance, body)
+			equal(t, body, get(cloud, "https://"+api+".googleapis.com/v1/"+stdInstance).status, http.StatusOK)
+		}
+	})
 	t.Run("one name in two APIs", func(t *testing.T) {
 		cloud := new(gcptest.Server)
 		seed(t, cloud, stdInstance, "")
@@ -258,7 +271,7 @@ func TestRulesApplyToStandardRoutes(t *testing.T) {
 			equal(t, "meanwhile", statusOf(cloud, stdService), "CONDITION_RECONCILING")
 			equal(t, "done early", strings.Contains(send(cloud.Client(), http.MethodPost, op+":wait", `{"timeout":"90s"}`).body, `"done"`), false)
 			equal(t, "held", time.Since(start), 90*time.Second)
-			contains(t, send(cloud.Client(), http.MethodPost, op+":wait", `{"timeout":"9000s"}`).body, `"code":8`)
+			contains(t, send(cloud.Client(), http.MethodPost, op+":wait", `{"timeout":"9000s"}`).body, `"code":8`, "CONDITION_FAILED")
 			equal(t, "ended", time.Since(start), time.Hour)
 			equal(t, "afterwards", statusOf(cloud, stdService), "absent")
 			equal(t, "polls", len(cloud.Requests(gcptest.Match{Class: gcptest.Poll, Resource: "web"})), 2)
