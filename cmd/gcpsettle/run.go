@@ -6,35 +6,41 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/relay"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 )
 
 type runFlags struct {
-	follow                  durationFlag
+	follow, maxDelay        durationFlag
 	hold, strict            bool
 	rate                    rateFlag
 	redis, report, upstream string
 }
 
 func newRun(stderr *notice.Printer) *cobra.Command {
-	flags := runFlags{follow: durationFlag(10 * time.Minute)}
+	flags := runFlags{follow: durationFlag(10 * time.Minute), maxDelay: durationFlag(relay.DefaultMaxDelay)}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run a command with its Google API calls throttled, resent and checked",
 		Long: `Run a command behind a proxy on loopback that throttles its calls to Google's REST
-APIs and resends those that a quota refuses. Answers come back unchanged. When the
-command exits, the operations whose end it never saw are followed and reported.
+APIs and resends those that a quota refuses. Answers come back unchanged. Operations
+that the command does not poll are followed, while it runs and after it exits, and
+a failure is printed when it is found.
 
 The exit code is the command's. If that is 0, it becomes 121 when an operation
-failed unseen. With --strict it becomes 121 when any failed, and 122 when any is
-unfinished. 125 is gcpsettle's own trouble; 126 and 127 are as in a shell.`,
+failed unseen, unless the same change then succeeded. With --strict it becomes 121
+when any failed, and 122 when any is unfinished. 125 is gcpsettle's own trouble;
+126 and 127 are as in a shell.`,
 		Example: `  gcpsettle run -- kops delete cluster --yes
+  gcpsettle run --max-delay 5m -- kops update cluster --yes
   gcpsettle run --strict --report report.json -- tofu apply
   gcpsettle run --rate 20/s --redis redis://127.0.0.1:6379 -- ./cleanup.sh
   gcpsettle run --hold -- ./script-that-never-polls.sh`,
@@ -42,7 +48,7 @@ unfinished. 125 is gcpsettle's own trouble; 126 and 127 are as in a shell.`,
 			if len(args) == 0 || args[0] == "" {
 				return usageError(cmd, errors.New("name a command, as in 'gcpsettle run -- tofu apply'"))
 			}
-			return nil
+			return checkSwitches(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// An unset variable in a script must not send a test's traffic to Google.
@@ -51,20 +57,45 @@ unfinished. 125 is gcpsettle's own trouble; 126 and 127 are as in a shell.`,
 					return usageError(cmd, fmt.Errorf("--%s is empty", name))
 				}
 			}
+			if flags.maxDelay == 0 {
+				return usageError(cmd, errors.New("--max-delay must be above zero"))
+			}
 			return run(cmd.Context(), flags, args, stderr)
 		},
 	}
 	set := cmd.Flags()
 	set.SetInterspersed(false) // what follows the command's name is the command's
-	set.Var(&flags.follow, "follow", "how long to follow unfinished operations after the command exits")
+	set.Var(&flags.follow, "follow", "how long to follow unfinished operations after the command exits; 0 sends no poll at all")
+	set.Var(&flags.maxDelay, "max-delay", "how long a call may be queued and resent; do not raise it for Terraform")
 	set.BoolVar(&flags.hold, "hold", false, "answer a call only when its operation has ended; not for Terraform or kops")
 	set.Var(&flags.rate, "rate", "a fixed rate for each quota bucket, such as 20/s or 600/m")
 	set.StringVar(&flags.redis, "redis", "", "share buckets with other runs through the Redis or Valkey at this `URL`")
 	set.StringVar(&flags.report, "report", "", "write the report to this `FILE` as JSON")
 	set.BoolVar(&flags.strict, "strict", false, "fail if any operation failed or is unfinished, seen or not")
 	set.StringVar(&flags.upstream, "upstream", "", "send the intercepted Google traffic to this `URL`, such as the fake's")
-	noFileCompletion(cmd, "follow", "rate", "redis", "upstream")
+	noFileCompletion(cmd, "follow", "max-delay", "rate", "redis", "upstream")
 	return cmd
+}
+
+// switchValues are the words that people put after a flag that takes none.
+var switchValues = []string{"true", "false", "yes", "no", "on", "off", "1", "0"}
+
+// checkSwitches catches "--strict true -- CMD", which would run true(1) and succeed.
+func checkSwitches(cmd *cobra.Command, args []string) error {
+	if cmd.ArgsLenAtDash() == 0 || len(args) == 1 || !slices.Contains(switchValues, strings.ToLower(args[0])) {
+		return nil
+	}
+	var given []string
+	for _, name := range []string{"strict", "hold"} {
+		if cmd.Flag(name).Changed {
+			given = append(given, "--"+name)
+		}
+	}
+	if given == nil {
+		return nil
+	}
+	return usageError(cmd, fmt.Errorf("%q would be run as the command, since no value follows %s; write '%[3]s -- COMMAND' or '%[3]s=false -- COMMAND'",
+		args[0], strings.Join(given, " or "), given[0]))
 }
 
 func noFileCompletion(cmd *cobra.Command, flags ...string) {

@@ -57,7 +57,8 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	defer bundles.Remove()
 	network := proxy.NewNetwork(os.Getenv, bundles.Roots, s.upstream)
 	calls := relay.New(ctx, relay.Config{
-		Base: network, Limiter: s.limiter, Hold: s.flags.hold,
+		Base: network, Limiter: s.limiter, Hold: s.flags.hold, MaxDelay: time.Duration(s.flags.maxDelay),
+		Background: s.flags.follow > 0, OnFailure: s.stderr.Failures(),
 		OnResend: s.stderr.Resending, OnQueue: s.stderr.Queues(float64(s.flags.rate)),
 	})
 	server, err := proxy.Start(proxy.Config{Issue: ca.Issue, Calls: calls, Network: network, Warn: s.stderr.Warn})
@@ -85,7 +86,9 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 	operations := s.follow(ctx, calls, limit)
 
-	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, calls.Calls(), operations, s.flags.strict)
+	counts := calls.Calls()
+	counts.GRPC = server.GRPCCalls()
+	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, counts, operations, s.flags.strict)
 	end := &exit{code: result.ExitCode, signal: ended.Signal}
 	var interrupt *exit
 	if errors.As(context.Cause(ctx), &interrupt) && end.code == 0 {

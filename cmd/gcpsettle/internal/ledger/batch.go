@@ -25,31 +25,22 @@ type part struct {
 
 // An innerCall is one request of a batch.
 type innerCall struct {
-	id  string
-	req *apicall.Description
+	id string
+	*Call
 }
 
-func (c innerCall) starts() bool { return c.req.Route.Starts }
+func (c innerCall) starts() bool { return c.Route.Starts }
 
 func isBatch(req *apicall.Description) bool {
 	return req.Verb == http.MethodPost && strings.HasPrefix(req.URL.Path+"/", "/batch/")
 }
 
-// MayStart reports whether a request, or one in its batch, is known to start an operation.
-func MayStart(req *apicall.Description) bool {
-	if isBatch(req) {
-		return slices.ContainsFunc(innerCalls(req), innerCall.starts)
-	}
-	route := req.Route
-	return route.Starts && !route.Workload && !route.Pass
-}
-
 // watchBatch does for each call in a batch what is done for a call on its own.
 // gcloud sends several changes in one, and polls for them in another.
-func (l *Ledger) watchBatch(client context.Context, req *apicall.Description, resp *http.Response) {
-	calls := innerCalls(req)
+func (l *Ledger) watchBatch(client context.Context, batch *Call, resp *http.Response) {
+	calls := batch.inner
 	starts := slices.ContainsFunc(calls, innerCall.starts)
-	if !starts && !slices.ContainsFunc(calls, func(c innerCall) bool { return l.pollReader(c.req) != nil }) {
+	if !starts && !slices.ContainsFunc(calls, func(c innerCall) bool { return l.pollReader(c.Description) != nil }) {
 		return
 	}
 	contentType := resp.Header.Get("Content-Type")
@@ -60,27 +51,28 @@ func (l *Ledger) watchBatch(client context.Context, req *apicall.Description, re
 			if call.id != "" {
 				at = slices.IndexFunc(answers, func(p part) bool { return strings.TrimPrefix(p.id, "response-") == call.id })
 			}
-			if answered := 0 <= at && at < len(answers) && l.readPart(call.req, answers[at], delivered); !answered && MayStart(call.req) {
-				l.Lost(call.req, "the answer to its batch broke off, so the change may have been applied")
+			if answered := 0 <= at && at < len(answers) && l.readPart(call.Call, answers[at], delivered); !answered && call.MayStart() {
+				l.Lost(call.Call, "the answer to its batch broke off, so the change may have been applied")
 			}
+			call.End()
 		}
 	})
 }
 
 // readPart takes in one answer, and reports whether it could be read.
-func (l *Ledger) readPart(req *apicall.Description, answer part, delivered bool) bool {
+func (l *Ledger) readPart(req *Call, answer part, delivered bool) bool {
 	resp, err := http.ReadResponse(answer.text, &http.Request{Method: req.Verb})
 	if err != nil {
 		return false
 	}
 	defer func() { _ = resp.Body.Close() }()
-	op, started := new(opwatch.Watcher).RecognizeAnswer(req, rest.AnswerOf(resp))
-	switch read := l.pollReader(req); {
+	op, started := new(opwatch.Watcher).RecognizeAnswer(req.Description, rest.AnswerOf(resp))
+	switch read := l.pollReader(req.Description); {
 	case started && delivered:
-		l.Answered(op, nil, req.Masked())
+		l.Answered(req, op, nil, req.Masked())
 	case started:
-		l.Started(op)
-	case resp.StatusCode/100 == 2 && req.Masked() && MayStart(req):
+		l.Started(req, op)
+	case resp.StatusCode/100 == 2 && req.Masked() && req.MayStart():
 		l.Masked(req, resp)
 	case read != nil && delivered && resp.StatusCode/100 == 2:
 		body, _ := io.ReadAll(resp.Body) // a cut document does not parse
@@ -91,7 +83,7 @@ func (l *Ledger) readPart(req *apicall.Description, answer part, delivered bool)
 
 // innerCalls returns the requests in a batch, each with the batch's host and
 // credentials. A batch that was too large to keep has none.
-func innerCalls(batch *apicall.Description) (calls []innerCall) {
+func (l *Ledger) innerCalls(batch *Call) (calls []innerCall) {
 	if batch.GetBody == nil {
 		return nil
 	}
@@ -105,7 +97,8 @@ func innerCalls(batch *apicall.Description) (calls []innerCall) {
 		line, _ := p.text.ReadString('\n')
 		fields := append(strings.Fields(line), "", "")
 		first := strings.NewReader(fields[0] + " " + fields[1] + " HTTP/1.1\r\n")
-		req, err := http.ReadRequest(bufio.NewReader(io.MultiReader(first, p.text)))
+		text := bufio.NewReader(io.MultiReader(first, p.text))
+		req, err := http.ReadRequest(text)
 		if err != nil {
 			break
 		}
@@ -113,8 +106,9 @@ func innerCalls(batch *apicall.Description) (calls []innerCall) {
 		maps.Copy(header, req.Header)
 		req.Header, req.Host, req.Body = header, batch.Host, nil
 		req.URL.Scheme, req.URL.Host, req.URL.User = batch.URL.Scheme, batch.URL.Host, nil
-		inner := rest.Describe(req)
-		calls = append(calls, innerCall{p.id, &inner})
+		content, _ := io.ReadAll(text) // it is in memory, and a part need not state its length
+		req.GetBody = bodyOf(string(content))
+		calls = append(calls, innerCall{p.id, l.describe(req, batch.sent)})
 	}
 	return calls
 }

@@ -1,6 +1,6 @@
 // Package ledger keeps track of the operations that a command starts, and of
 // whether it has been given their ends. It sends no request of its own: it reads
-// the command's answers as they pass.
+// the command's answers as they pass, and is told what following has found.
 package ledger
 
 import (
@@ -8,6 +8,8 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
@@ -19,11 +21,24 @@ import (
 // A Ledger lists operations in the order that they started. The zero value is
 // empty, and is safe for concurrent use.
 type Ledger struct {
-	mu      sync.Mutex
-	entries []*entry
-	byID    map[id][]*entry
-	open    int
+	// OnRunning, if set, gets each new entry that can be followed. It must not
+	// block or call the ledger.
+	OnRunning func(*Entry)
+
+	ticks atomic.Int64
+
+	mu       sync.Mutex
+	entries  []*Entry
+	awaited  map[id][]*Entry   // those whose end the command may yet be given
+	latest   map[string]*Entry // by target
+	lastPoll map[Method]time.Time
+	open     int
 }
+
+// A tick orders the events of a run, of which a clock may give several the same time.
+type tick int64
+
+func (l *Ledger) tick() tick { return tick(l.ticks.Add(1)) }
 
 // An id is what a poll's URL says of an operation.
 type id struct{ service, lastSegment string }
@@ -31,109 +46,152 @@ type id struct{ service, lastSegment string }
 // idOf gives the same id whether or not the name's slashes are escaped.
 func idOf(service, name string) id { return id{service, path.Base(apiurl.DecodeSlashes(name))} }
 
-type entry struct {
+// An Entry is one operation in a ledger.
+type Entry struct {
 	result report.Noted
 	// op is nil once the outcome is known, which lets go of the call's credentials.
-	op *opwatch.Operation
+	op     *opwatch.Operation
+	method string
+	polled bool
+	change change
 }
 
 // Started notes an operation whose end the command has not been given.
-func (l *Ledger) Started(op opwatch.Operation) {
+func (l *Ledger) Started(call *Call, op opwatch.Operation) {
+	change := changeOf(call, &op)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.entryOf(op)
+	l.entryOf(call, change, op)
 }
 
 // Answered notes an operation as it was given to the command that started it,
 // with the error of the wait if there was one. A field mask may have hidden a failure.
-func (l *Ledger) Answered(op opwatch.Operation, err error, masked bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *Ledger) Answered(call *Call, op opwatch.Operation, err error, masked bool) {
 	hidden := masked && op.Err() == nil
 	if hidden {
 		op.Done = false
 	}
-	e := l.entryOf(op)
+	change := changeOf(call, &op)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e := l.entryOf(call, change, op)
 	if hidden && op.Token() == "" {
-		l.close(e, report.Of(op, errors.New(hiddenByMask)), false)
+		l.close(e, report.Of(op, errors.New(hiddenByMask)), nil)
 	}
 	if result := report.Of(op, err); op.Done && op.ReadyBy.IsZero() && result.Outcome != report.Unfinished {
-		l.close(e, result, true)
+		l.close(e, result, op.Body)
+		l.markSeen(e)
 	}
 }
 
-// Lost notes a call that may have started an operation, which cannot be followed.
-func (l *Ledger) Lost(call *apicall.Description, why string) {
+// Lost notes a change that may have been applied, and cannot be followed. For a
+// batch it notes each call in it that starts an operation.
+func (l *Ledger) Lost(call *Call, why string) {
+	if isBatch(call.Description) {
+		for _, inner := range call.inner {
+			if inner.MayStart() {
+				l.Lost(inner.Call, why)
+			}
+		}
+		return
+	}
+	if call.DryRun() {
+		return
+	}
 	op := opwatch.Operation{Type: call.Route.Name, Service: call.Service, Project: call.Project, Location: call.Location}
+	if op.Type == "" {
+		op.Type = call.Verb
+	}
 	_, _, target := apiurl.SplitVersion(call.URL.Path)
 	op.Target = strings.TrimPrefix(target, "/")
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.close(l.entryOf(op), report.Of(op, errors.New(why)), false)
+	l.close(l.entryOf(call, change{}, op), report.Of(op, errors.New(why)), nil)
 }
 
 // entryOf adds an entry, unless a repeated requestId has brought the same operation again.
-func (l *Ledger) entryOf(op opwatch.Operation) *entry {
+func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry {
 	key := idOf(op.Service, op.Name)
-	for _, e := range l.byID[key] {
-		// A closed entry is never reused: some APIs give one fixed name to every
-		// operation that ends at once.
-		if e.op != nil && e.op.Name == op.Name && e.op.Project == op.Project && e.op.Target == op.Target {
+	// An entry that was seen is never reused: some APIs give one fixed name to
+	// every operation that ends at once.
+	for _, e := range l.awaited[key] {
+		if e.result.Name == op.Name && e.result.Project == op.Project && e.result.Target == op.Target {
 			return e
 		}
 	}
-	e := &entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op}
+	if l.awaited == nil {
+		l.awaited, l.latest, l.lastPoll = map[id][]*Entry{}, map[string]*Entry{}, map[Method]time.Time{}
+	}
+	change.answered = l.tick()
+	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, method: call.Route.Name, change: change}
+	op.Body = nil // only a user's own dialect would read it again
 	l.entries = append(l.entries, e)
+	l.latest[op.Target] = e
 	l.open++
-	if op.Name != "" {
-		if l.byID == nil {
-			l.byID = map[id][]*entry{}
-		}
-		l.byID[key] = append(l.byID[key], e)
+	if op.Name == "" {
+		return e
+	}
+	l.awaited[key] = append(l.awaited[key], e)
+	if l.OnRunning != nil && !op.Done {
+		l.OnRunning(e)
 	}
 	return e
 }
 
-func (l *Ledger) close(e *entry, result report.Operation, seen bool) {
-	if e.op != nil {
-		e.op, e.result = nil, report.Noted{Operation: result, Seen: seen}
-		l.open--
+// close records an outcome and the document that told it, unless one is known already.
+func (l *Ledger) close(e *Entry, result report.Operation, document []byte) bool {
+	if e.op == nil {
+		return false
+	}
+	e.op, e.result.Operation = nil, result
+	e.change.end(l.tick(), document)
+	l.open--
+	return true
+}
+
+func (l *Ledger) markSeen(e *Entry) {
+	e.result.Seen = true
+	key := idOf(e.result.Service, e.result.Name)
+	var others []*Entry
+	for _, other := range l.awaited[key] {
+		if other != e {
+			others = append(others, other)
+		}
+	}
+	if l.awaited[key] = others; others == nil {
+		delete(l.awaited, key)
 	}
 }
 
-// saw takes in a document that the command was given, if it is the end of a noted operation.
+// saw takes in a document that the command was given, if it is of a noted operation.
 func (l *Ledger) saw(poll *apicall.Description, document []byte) {
-	end, ok := opwatch.Parse(document)
-	if !ok || !end.Done || poll.Masked() && end.Err() == nil {
+	now, ok := opwatch.Parse(document)
+	if !ok {
 		return
 	}
-	for _, problems := range [][]opwatch.Problem{end.Errors, end.Warnings} {
+	for _, problems := range [][]opwatch.Problem{now.Errors, now.Warnings} {
 		for i, p := range problems {
 			problems[i].Message = redact.Text(p.Message, poll.Credentials()) // Google can echo a credential
 		}
 	}
+	ended := now.Done && (!poll.Masked() || now.Err() != nil)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, e := range l.byID[idOf(poll.Service, end.Name)] {
-		if e.op != nil && e.op.Name == end.Name {
-			op := *e.op
-			op.Done, op.Errors, op.Warnings = true, end.Errors, end.Warnings
-			l.close(e, report.Of(op, nil), true)
+	for _, e := range l.awaited[idOf(poll.Service, now.Name)] {
+		if e.result.Name != now.Name {
+			continue
 		}
-	}
-}
-
-// awaits reports whether an operation with this last segment to its name has yet to end.
-func (l *Ledger) awaits(key id) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range l.byID[key] {
+		if l.markPolled(e); !ended {
+			continue
+		}
 		if e.op != nil {
-			return true
+			op := *e.op
+			op.Done, op.Errors, op.Warnings = true, now.Errors, now.Warnings
+			l.close(e, report.Of(op, nil), document)
 		}
+		l.markSeen(e)
 	}
-	return false
 }
 
 // Open returns the number of operations whose outcome is not known.
@@ -143,26 +201,14 @@ func (l *Ledger) Open() int {
 	return l.open
 }
 
-// A WaitFunc follows one operation. If superseded is set, the command has since
-// changed or deleted the target, whose state then says nothing of this operation.
-type WaitFunc func(op opwatch.Operation, superseded bool) (opwatch.Operation, error)
-
-// Settle calls wait for each open operation, all at once, and returns every
-// operation. Nothing may be noted meanwhile.
-func (l *Ledger) Settle(wait WaitFunc) []report.Noted {
+// Operations returns every operation. None may be open.
+func (l *Ledger) Operations() []report.Noted {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	markMadeGood(l.entries)
 	results := make([]report.Noted, len(l.entries))
-	later := map[string]bool{}
-	var waits sync.WaitGroup
-	for i := len(l.entries) - 1; i >= 0; i-- {
-		e := l.entries[i]
+	for i, e := range l.entries {
 		results[i] = e.result
-		target := e.result.Target
-		if e.op != nil {
-			superseded := later[target] || later[path.Dir(path.Dir(target))]
-			waits.Go(func() { results[i].Operation = report.Of(wait(*e.op, superseded)) })
-		}
-		later[target] = true
 	}
-	waits.Wait()
 	return results
 }

@@ -24,11 +24,11 @@ var kinds = map[string]string{
 
 // Masked notes the operation in an answer whose field mask left too little to
 // recognise it by. Its name or its link is enough to follow it.
-func (l *Ledger) Masked(call *apicall.Description, resp *http.Response) {
+func (l *Ledger) Masked(call *Call, resp *http.Response) {
 	body := rest.Peek(resp)
 	body.Fill(readahead.MaxDocument)
-	if op, ok := unmask(call, body.Bytes()); ok {
-		l.Started(op)
+	if op, ok := unmask(call.Description, body.Bytes()); ok {
+		l.Started(call, op)
 	} else {
 		l.Lost(call, hiddenByMask)
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
-	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -22,10 +21,10 @@ func TestAPollEndsAnOperationHoweverItsURLIsSpelt(t *testing.T) {
 		{"operations/o", "https://iam.googleapis.com/v2/operations/o/wait/"},
 	} {
 		var l ledger.Ledger
-		l.Started(opwatch.Operation{Service: "iam", Name: tc.name})
-		poll := rest.Describe(httptest.NewRequest(http.MethodGet, tc.poll, nil))
+		l.Started(l.Begin(httptest.NewRequest(http.MethodPost, "https://iam.googleapis.com/v2/policies", nil)), opwatch.Operation{Service: "iam", Name: tc.name})
+		poll := l.Begin(httptest.NewRequest(http.MethodGet, tc.poll, nil))
 		resp := &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"name":"` + tc.name + `","done":true}`))}
-		l.Watch(t.Context(), &poll, resp)
+		l.Watch(t.Context(), poll, resp)
 		if _, err := io.Copy(io.Discard, resp.Body); err != nil || l.Open() != 0 {
 			t.Errorf("%s left %s open (%v)", tc.poll, tc.name, err)
 		}

@@ -71,6 +71,9 @@ func (p *Proxy) serveInner(w http.ResponseWriter, r *http.Request) {
 func (p *Proxy) serveGoogle(w http.ResponseWriter, r *http.Request, host string) {
 	r = r.Clone(r.Context())
 	r.URL.Scheme, r.URL.Host = "https", host
+	if isGRPC(r) {
+		p.grpcCalls.Add(1)
+	}
 	if isGRPC(r) || r.Header.Get("Upgrade") != "" {
 		p.forward(w, r, p.config.Network)
 		return

@@ -60,7 +60,7 @@ func (n *Network) newTransport() *http.Transport {
 		DisableCompression:    true, // the child chooses
 		ForceAttemptHTTP2:     true,
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 31 * time.Second},
-		MaxIdleConnsPerHost:   100,
+		MaxIdleConnsPerHost:   256,
 		IdleConnTimeout:       90 * time.Second,
 		ExpectContinueTimeout: time.Second,
 		// The error would otherwise be one word, which reads as if Google had said it.

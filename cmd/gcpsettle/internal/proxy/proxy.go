@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
@@ -44,6 +45,8 @@ type Proxy struct {
 	inner  *http.Server // plays Google inside intercepted connections
 	opened *connQueue
 
+	grpcCalls atomic.Int64
+
 	mu       sync.Mutex // orders handlers.Add before handlers.Wait
 	handlers sync.WaitGroup
 }
@@ -68,6 +71,9 @@ func Start(config Config) (*Proxy, error) {
 
 // URL returns the proxy's address, with the password that it asks for.
 func (p *Proxy) URL() *url.URL { return p.url }
+
+// GRPCCalls returns how many gRPC calls to Google have gone past Config.Calls.
+func (p *Proxy) GRPCCalls() int { return int(p.grpcCalls.Load()) }
 
 // Close drops every client, and returns once their calls have ended.
 func (p *Proxy) Close() {

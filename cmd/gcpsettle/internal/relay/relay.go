@@ -4,9 +4,9 @@ package relay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -15,19 +15,11 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
-	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
 	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 	"github.com/gcpsettle/gcpsettle/transport"
-)
-
-// How long a call may be delayed. Terraform's provider sends a call again after
-// 120 s, and abandons a GKE mutation, with its cluster, much sooner.
-const (
-	maxDelay    = 100 * time.Second
-	maxGKEDelay = 25 * time.Second
 )
 
 // Config sets up a Relay.
@@ -37,6 +29,13 @@ type Config struct {
 	Limiter *ratelimit.Limiter
 	// Hold answers a call only when its operation has ended.
 	Hold bool
+	// MaxDelay is how long a call may be delayed. Zero means [DefaultMaxDelay].
+	MaxDelay time.Duration
+	// Background follows, while the child runs, the operations that it does not poll.
+	Background bool
+	// OnFailure, if not nil, gets each failure that is found while the child runs
+	// and that the child has not asked after.
+	OnFailure func(report.Operation)
 	// OnResend and OnQueue, if not nil, are the transport's hooks.
 	OnResend func(transport.Resend)
 	OnQueue  func(ratelimit.State)
@@ -44,54 +43,78 @@ type Config struct {
 
 // A Relay is the RoundTripper of one run.
 type Relay struct {
-	transport http.RoundTripper
-	hold      bool
-	ledger    ledger.Ledger
+	config     Config
+	transport  http.RoundTripper
+	notices    []transport.CallOption
+	ledger     ledger.Ledger
+	background *background
 
-	total, resent, refused atomic.Int64
+	total, resent, refused, refusedPolls atomic.Int64
 }
 
-// New returns a relay. When ctx ends, it stops waiting for the answers that a
-// departed client left on their way.
+// New returns a relay. When ctx ends, it stops following in the background, and
+// stops waiting for the answers that a departed client left on their way.
 func New(ctx context.Context, config Config) *Relay {
+	config.MaxDelay = cmp.Or(config.MaxDelay, DefaultMaxDelay)
+	if config.OnFailure == nil {
+		config.OnFailure = func(report.Operation) {}
+	}
 	mode := transport.ResendOnly()
 	if config.Hold {
 		mode = transport.Wait()
 	}
-	base := &sender{base: config.Base, abandon: ctx}
-	return &Relay{hold: config.Hold, transport: transport.New(base, mode, transport.WithLimiter(config.Limiter),
-		transport.OnResend(config.OnResend), transport.OnQueue(config.OnQueue))}
+	r := &Relay{
+		config:    config,
+		transport: transport.New(&sender{base: config.Base, abandon: ctx}, mode, transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay)),
+		notices:   []transport.CallOption{transport.OnResend(config.OnResend), transport.OnQueue(config.OnQueue)},
+	}
+	r.background = newBackground(r)
+	if config.Background {
+		r.ledger.OnRunning = r.background.add
+		r.background.start(ctx)
+	}
+	return r
 }
 
 // RoundTrip makes one of the child's calls, and notes what it starts or ends.
 func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
-	about := rest.Describe(req)
-	c := &call{own: req, project: about.Project, starts: ledger.MayStart(&about)}
+	req = req.WithContext(req.Context())
+	about := r.ledger.Begin(req)
+	c := &call{own: req, project: about.Project, starts: about.MayStart()}
 	var started *opwatch.Operation
 	note := func(op opwatch.Operation) { started = &op }
-	ctx := transport.WithCallOptions(withCall(req.Context(), c),
-		transport.MaxDelay(delayLimit(&about)), transport.OnStart(note), transport.OnProgress(note))
+	ctx := transport.WithCallOptions(withCall(req.Context(), c), append([]transport.CallOption{
+		transport.MaxDelay(delayLimit(about.Description, r.config.MaxDelay)), transport.OnStart(note), transport.OnProgress(note),
+		transport.OnResend(func(resend transport.Resend) { r.background.answered(about.Description, refusal.Kind(resend.Cause)) }),
+	}, r.notices...)...)
 	resp, err := r.transport.RoundTrip(req.WithContext(ctx))
 
 	gone := req.Context().Err() != nil
-	masked := !r.hold && about.Masked() // a hold drops the mask
-	unsent := errors.As(err, new(*transport.NotSentError))
+	masked := !r.config.Hold && about.Masked() // a hold drops the mask
 	switch {
 	case started != nil && gone:
 		started.Done = started.Done && (!masked || started.Err() != nil)
-		r.ledger.Started(*started)
+		r.ledger.Started(about, *started)
 	case started != nil:
-		r.ledger.Answered(*started, err, masked)
-	case err != nil && c.starts && gone && !unsent:
-		r.ledger.Lost(&about, "the command left before Google answered, so the change may have been applied")
+		r.ledger.Answered(about, *started, err, masked)
 	case err != nil:
+		if why := whyLost(about, err, gone, c.connected); why != "" {
+			r.ledger.Lost(about, why)
+		}
 	case c.starts && resp.StatusCode/100 == 2 && isOpaque(resp):
-		r.ledger.Lost(&about, "the answer is not JSON, plain or gzipped, so it could not be read")
+		r.ledger.Lost(about, "the answer is not JSON, plain or gzipped, so it could not be read")
 	case c.starts && masked && resp.StatusCode/100 == 2 && about.Route.Starts:
-		r.ledger.Masked(&about, resp)
+		r.ledger.Masked(about, resp)
 	default:
-		r.count(resp)
-		r.ledger.Watch(req.Context(), &about, resp)
+		r.count(about, resp)
+		r.ledger.Watch(req.Context(), about, resp)
+	}
+	if started != nil || c.starts {
+		about.End()
+	}
+	// A tool that never polls does not look at an operation that fails at once, either.
+	if started != nil && started.Err() != nil && !r.config.Hold {
+		r.config.OnFailure(report.Of(*started, nil))
 	}
 	r.total.Add(1)
 	if c.attempts > 1 {
@@ -109,22 +132,23 @@ func isOpaque(resp *http.Response) bool {
 	return encoding != "" && encoding != "identity" && encoding != "gzip" || strings.Contains(resp.Header.Get("Content-Type"), "protobuf")
 }
 
-func delayLimit(call *apicall.Description) time.Duration {
-	if call.Service == "container" && !call.Route.Read {
-		return maxGKEDelay
-	}
-	return maxDelay
-}
-
 // count records a refusal that reaches the child, since gcloud can turn one into an empty list.
-func (r *Relay) count(resp *http.Response) {
+func (r *Relay) count(call *ledger.Call, resp *http.Response) {
 	if resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusTooManyRequests {
 		return
 	}
-	switch rest.Judge(resp).Kind {
-	case refusal.Rate, refusal.ResourceRate, refusal.Exhausted:
-		r.refused.Add(1)
+	kind := rest.Judge(resp).Kind
+	if !isQuota(kind) {
+		return
 	}
+	r.background.answered(call.Description, kind)
+	if r.refused.Add(1); call.Poll {
+		r.refusedPolls.Add(1)
+	}
+}
+
+func isQuota(kind refusal.Kind) bool {
+	return kind == refusal.Rate || kind == refusal.ResourceRate || kind == refusal.Exhausted
 }
 
 // unsettled answers a held call whose change was accepted but did not settle.
@@ -149,32 +173,11 @@ func unsettled(req *http.Request, cause error) *http.Response {
 
 // Calls counts the calls so far.
 func (r *Relay) Calls() report.Calls {
-	return report.Calls{Total: int(r.total.Load()), Resent: int(r.resent.Load()), Refused: int(r.refused.Load())}
-}
-
-// Open returns the number of operations whose end the child has not been given.
-func (r *Relay) Open() int { return r.ledger.Open() }
-
-// Follow waits up to limit for the open operations, and returns every operation
-// of the run. It is called once, after the last call has ended.
-func (r *Relay) Follow(ctx context.Context, limit time.Duration) []report.Noted {
-	return r.ledger.Settle(func(op opwatch.Operation, superseded bool) (opwatch.Operation, error) {
-		watcher := opwatch.Watcher{Transport: r.transport, Timeout: max(limit, time.Nanosecond), SkipGKEReadiness: superseded}
-		op, err := watcher.Wait(withCall(ctx, &call{project: op.Project}), op)
-		if err == nil {
-			err = whyUnread(&op)
-		}
-		return op, err
-	})
-}
-
-// whyUnread returns an error if a wait has ended only because the caller may not
-// read what it has deployed. A call then succeeds, but a report should not say so.
-func whyUnread(op *opwatch.Operation) error {
-	for _, warning := range op.Warnings {
-		if !op.Done && warning.Code == "READINESS_UNCHECKED" {
-			return errors.New("its target could not be read: " + warning.Message)
-		}
+	return report.Calls{
+		Total: int(r.total.Load()), Resent: int(r.resent.Load()),
+		Refused: int(r.refused.Load()), RefusedPolls: int(r.refusedPolls.Load()),
 	}
-	return nil
 }
+
+// Open returns the number of operations whose outcome is not known.
+func (r *Relay) Open() int { return r.ledger.Open() }

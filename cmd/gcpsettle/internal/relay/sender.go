@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 )
 
@@ -12,10 +14,12 @@ const lateAnswer = 15 * time.Second
 
 // A call is what the layer below the library knows of the call above it.
 type call struct {
-	own      *http.Request // the child's request, or nil once the child has gone
-	project  string
-	starts   bool
-	attempts int
+	own       *http.Request // the child's request, or nil for an operation that is followed
+	project   string
+	starts    bool
+	attempts  int
+	connected bool        // some attempt may have reached Google
+	wanted    func() bool // if set, says whether a poll that has got its turn should still go
 }
 
 type callKey struct{}
@@ -33,6 +37,9 @@ type sender struct {
 
 func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := req.Context().Value(callKey{}).(*call)
+	if c.wanted != nil && !c.wanted() {
+		return nil, context.Canceled
+	}
 	where := scope{req.URL.Host, c.project}
 	if c.own == nil || c.own.Method != req.Method || c.own.URL.Path != req.URL.Path {
 		return s.keys.poll(s.base, req, where)
@@ -42,7 +49,13 @@ func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 	if c.starts {
 		send = s.sendToTheEnd
 	}
-	resp, err := send(req)
+	// The library returns a lasting failure to connect, such as a bad certificate, like any other.
+	var asked, got atomic.Bool
+	resp, err := send(req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) { asked.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { got.Store(true) },
+	})))
+	c.connected = c.connected || got.Load() || !asked.Load()
 	if err == nil && resp.StatusCode/100 == 2 {
 		s.keys.note(req, where)
 	}

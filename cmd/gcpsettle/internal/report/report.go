@@ -98,7 +98,12 @@ type Noted struct {
 	Operation
 	// Seen says that the command was given its end.
 	Seen bool `json:"seen"`
+	// MadeGood says that it failed, and that the same change then succeeded.
+	MadeGood bool `json:"madeGood,omitempty"`
 }
+
+// overlooked reports whether it is a failure that stands, and that the command knows nothing of.
+func (op Noted) overlooked() bool { return op.Outcome == Failed && !op.Seen && !op.MadeGood }
 
 // Calls counts a command's REST calls to Google.
 type Calls struct {
@@ -107,6 +112,10 @@ type Calls struct {
 	Resent int `json:"resent"`
 	// Refused is how many got a rate refusal as their last answer.
 	Refused int `json:"refused"`
+	// RefusedPolls is how many of those were polls of an operation.
+	RefusedPolls int `json:"refusedPolls,omitempty"`
+	// GRPC is how many gRPC calls went by unchecked. They are not in the total.
+	GRPC int `json:"grpc,omitempty"`
 }
 
 // Command says how a command ended.
@@ -118,22 +127,26 @@ type Command struct {
 
 // Run is the report of gcpsettle run.
 type Run struct {
-	Version    int     `json:"version"`
-	ExitCode   int     `json:"exitCode"`
-	Command    Command `json:"command"`
-	Calls      Calls   `json:"calls"`
-	Operations []Noted `json:"operations"`
+	Version    int      `json:"version"`
+	ExitCode   int      `json:"exitCode"`
+	Command    Command  `json:"command"`
+	Calls      Calls    `json:"calls"`
+	Operations []Noted  `json:"operations"`
+	Repeats    []Repeat `json:"repeats,omitempty"`
 }
 
 // NewRun judges a run. A command's own failure always stands.
 func NewRun(command Command, calls Calls, operations []Noted, strict bool) Run {
 	var counted []Operation
 	for _, op := range operations {
-		if strict || op.Outcome == Failed && !op.Seen {
+		if strict && op.Outcome != Succeeded || op.overlooked() {
 			counted = append(counted, op.Operation)
 		}
 	}
-	r := Run{Version, command.ExitCode, command, calls, append([]Noted{}, operations...)}
+	r := Run{Version, command.ExitCode, command, calls, operations, repeats(operations)}
+	if operations == nil {
+		r.Operations = []Noted{}
+	}
 	if r.ExitCode == 0 {
 		r.ExitCode = exitCode(counted)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -50,6 +51,9 @@ func TestVersion1IsUnchanged(t *testing.T) {
 
 func TestALongReportLeadsWithWhatWasUnseen(t *testing.T) {
 	noted := slices.Repeat([]report.Noted{{Operation: failed, Seen: true}}, 100)
+	for i := range noted {
+		noted[i].Target += strconv.Itoa(i)
+	}
 	lines := report.NewRun(report.Command{}, report.Calls{}, append(noted, report.Noted{Operation: failed}), false).Lines("")
 	if !strings.Contains(lines[0], "never saw it") || !strings.HasPrefix(lines[len(lines)-1], "and 81 more") {
 		t.Errorf("got:\n%s", strings.Join(lines, "\n"))

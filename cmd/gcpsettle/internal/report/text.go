@@ -20,28 +20,23 @@ func (r Run) Lines(resume string) (lines []string) {
 	if n := r.Calls.Resent; n > 0 {
 		lines = append(lines, "resent "+Count(n, "call"))
 	}
-	if n := r.Calls.Refused; n > 0 {
-		lines = append(lines, "the command got a quota refusal for "+Count(n, "call")+", so its results may be incomplete")
+	if n := r.Calls.Refused - r.Calls.RefusedPolls; n > 0 {
+		lines = append(lines, "the command got a quota refusal for "+Count(n, "call")+
+			", so its results may be incomplete; --max-delay sets how long a call may wait")
 	}
-	var notable []Noted
-	followed := 0
-	for _, op := range r.Operations {
-		if op.Outcome != Succeeded || !op.Seen && len(op.Warnings) > 0 {
-			notable = append(notable, op)
-		} else if !op.Seen {
-			followed++
-		}
+	if n := r.Calls.RefusedPolls; n > 0 {
+		lines = append(lines, "the command got a quota refusal for "+Count(n, "poll"))
 	}
+	if n := r.Calls.GRPC; n > 0 {
+		lines = append(lines, Count(n, "gRPC call")+" went unchecked: an operation that is started over gRPC can fail without a word here")
+	}
+	notable, followed := group(r.Operations)
 	if followed > 0 {
 		lines = append(lines, Count(followed, "operation")+" that the command did not wait for succeeded")
 	}
-	slices.SortStableFunc(notable, func(a, b Noted) int { return b.urgency() - a.urgency() })
-	for _, op := range notable[:min(len(notable), maxOperations)] {
-		var remark string
-		if op.Outcome == Failed && !op.Seen {
-			remark = ", and the command never saw it"
-		}
-		lines = append(lines, op.lines(remark, resume)...)
+	slices.SortStableFunc(notable, func(a, b alike) int { return b.last.urgency() - a.last.urgency() })
+	for _, ops := range notable[:min(len(notable), maxOperations)] {
+		lines = append(lines, ops.lines(resume)...)
 	}
 	if more := len(notable) - maxOperations; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more; --report FILE lists them all", more))
@@ -49,15 +44,72 @@ func (r Run) Lines(resume string) (lines []string) {
 	return lines
 }
 
+// alike stands for the operations that share a line.
+type alike struct {
+	last  *Noted
+	count int
+}
+
+// group returns the operations that deserve a line, and counts the other ones that were followed.
+func group(operations []Noted) (notable []alike, followed int) {
+	type key struct {
+		Failure
+		urgency int
+	}
+	at := map[key]int{}
+	for i := range operations {
+		switch op := &operations[i]; {
+		case op.Outcome == Failed:
+			k := key{op.Failure(), op.urgency()}
+			if _, ok := at[k]; !ok {
+				at[k], notable = len(notable), append(notable, alike{})
+			}
+			notable[at[k]] = alike{op, notable[at[k]].count + 1}
+		case op.Outcome == Unfinished, !op.Seen && len(op.Warnings) > 0:
+			notable = append(notable, alike{op, 1})
+		case !op.Seen:
+			followed++
+		}
+	}
+	return notable, followed
+}
+
+func (ops alike) lines(resume string) []string {
+	var remark string
+	switch {
+	case ops.last.MadeGood:
+		remark = ", but the same change then succeeded"
+	case ops.last.overlooked():
+		remark = ", and the command never saw it"
+	}
+	lines := ops.last.lines(times(ops.count)+remark, resume)
+	if ops.last.MadeGood {
+		lines[0] = "warning: " + lines[0]
+	}
+	return lines
+}
+
+// FailureLine tells of a failure that has happened count times, of which this is the last.
+func (o Operation) FailureLine(count int) string { return o.lines(times(count), "")[0] }
+
+func times(count int) string {
+	if count == 1 {
+		return ""
+	}
+	return fmt.Sprintf(" (%d times in all)", count)
+}
+
 // urgency puts first what nothing but this report tells the user.
 func (op Noted) urgency() int {
 	switch {
-	case op.Outcome == Failed && !op.Seen:
-		return 3
+	case op.overlooked():
+		return 4
 	case op.Outcome == Unfinished:
-		return 2
-	case op.Outcome == Failed:
+		return 3
+	case op.MadeGood:
 		return 1
+	case op.Outcome == Failed:
+		return 2
 	}
 	return 0
 }

@@ -1,0 +1,225 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+	"github.com/gcpsettle/gcpsettle/transport"
+)
+
+// A poll spends the child's quota, and a quota shows only once it is spent.
+const (
+	// These bound all background polls together. Cloud SQL allows 500 gets a minute.
+	backgroundRate  = 3 // a second
+	backgroundBurst = 30
+	// standBack is how long a service gets no poll after a refusal. It is over a
+	// window, so a child that spends each window's quota has it all.
+	standBack = 2 * time.Minute
+	// A child that has polled a method's operations within busyFor is probably working
+	// through them, so the others get only one poll in each busyGap between them.
+	busyFor = 30 * time.Second
+	busyGap = 10 * time.Second
+	// quotaWindow is how long a call may have to wait for a quota that a poll has spent.
+	quotaWindow = time.Minute
+	// maxFailures is how many polls may fail for good before an operation is left for the end.
+	maxFailures = 5
+)
+
+// pauses come before an operation's first glance, its second, and so on. The last repeats.
+var pauses = [...]time.Duration{2 * time.Second, 2 * time.Second, 4 * time.Second, 9 * time.Second}
+
+// A background follows the operations that the child does not poll, while the
+// child runs. It takes only the quota that the child seems not to need.
+type background struct {
+	relay   *Relay
+	wake    chan struct{}
+	slots   chan struct{}
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// Each lane has one pause, so it is in order of time.
+	lanes     [len(pauses)][]turn
+	refusedAt map[string]time.Time // by service
+	busyPoll  time.Time
+}
+
+// A turn is an operation's next glance.
+type turn struct {
+	entry          *ledger.Entry
+	due            time.Time
+	lane, failures int
+}
+
+func newBackground(r *Relay) *background {
+	return &background{
+		relay: r, wake: make(chan struct{}, 1), slots: make(chan struct{}, backgroundBurst),
+		cancel: func() {}, refusedAt: map[string]time.Time{},
+	}
+}
+
+func (b *background) start(ctx context.Context) {
+	ctx, b.cancel = context.WithCancel(transport.WithCallOptions(ctx, transport.WithPriority(ratelimit.LowPriority)))
+	b.running.Go(func() { b.run(ctx) })
+}
+
+// stop returns once no poll is on its way.
+func (b *background) stop() {
+	b.cancel()
+	b.running.Wait()
+}
+
+func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e}, 0) }
+
+func (b *background) schedule(t turn, lane int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t.lane = min(lane, len(pauses)-1)
+	t.due = time.Now().Add(pauses[t.lane])
+	if b.lanes[t.lane] = append(b.lanes[t.lane], t); len(b.lanes[t.lane]) == 1 {
+		select {
+		case b.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// next waits for a turn that is due. The youngest operations go first.
+func (b *background) next(ctx context.Context) (turn, bool) {
+	for ctx.Err() == nil {
+		wait := time.Hour
+		b.mu.Lock()
+		for i, lane := range b.lanes {
+			if len(lane) == 0 {
+				continue
+			}
+			if wait = min(wait, time.Until(lane[0].due)); wait <= 0 {
+				b.lanes[i] = lane[1:]
+				b.mu.Unlock()
+				return lane[0], true
+			}
+		}
+		b.mu.Unlock()
+		select {
+		case <-time.After(wait):
+		case <-b.wake:
+		case <-ctx.Done():
+		}
+	}
+	return turn{}, false
+}
+
+func (b *background) run(ctx context.Context) {
+	budget := rate.NewLimiter(backgroundRate, backgroundBurst)
+	glances := make(chan struct{}, backgroundBurst)
+	for {
+		t, ok := b.next(ctx)
+		if !ok {
+			return
+		}
+		p, ok := b.relay.ledger.Pending(t.entry)
+		if !ok || p.Polled {
+			continue
+		}
+		if !b.hasRoom(p.Method.Service) || !b.takeBusyTurn(p.Method) {
+			b.schedule(t, len(pauses))
+			continue
+		}
+		if timelimit.Sleep(ctx, budget.Reserve().Delay()) != nil {
+			return
+		}
+		glances <- struct{}{} // each ends with ctx
+		b.running.Go(func() {
+			defer func() { <-glances }()
+			b.glanceAt(ctx, t, p)
+		})
+	}
+}
+
+func (b *background) glanceAt(ctx context.Context, t turn, p ledger.Pending) {
+	book, service := &b.relay.ledger, p.Method.Service
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	wanted := func() bool {
+		now, ok := book.Pending(t.entry)
+		if !ok || now.Polled || !b.hasRoom(service) {
+			cancel()
+		}
+		return ctx.Err() == nil
+	}
+	// A poll that waited for a spent quota would take its share of the refill.
+	ctx = transport.WithCallOptions(withCall(ctx, &call{project: p.Operation.Project, wanted: wanted}),
+		transport.OnQueue(func(bucket ratelimit.State) {
+			if bucket.Closed {
+				b.refused(service)
+				cancel()
+			}
+		}))
+	// A target's state is read only at the end, when it is known what else the child did to it.
+	g := glance{poller: b.relay.transport.(apicall.Poller), slots: b.slots}
+	op, err := g.at(ctx, p.Operation, true)
+	if isQuota(g.kind) {
+		b.refused(service)
+	} else if g.failedForGood() {
+		t.failures++
+	}
+	switch {
+	case op.Done && err == nil && service == "container":
+		book.Advance(t.entry, op)
+	case op.Done:
+		if result, news := book.Followed(t.entry, op, err); news && result.Outcome == report.Failed {
+			b.relay.config.OnFailure(result)
+		}
+	case errors.Is(err, context.Canceled) && t.failures < maxFailures:
+		b.schedule(t, t.lane+1)
+	}
+}
+
+// hasRoom reports whether a service's quota can spare a poll.
+func (b *background) hasRoom(service string) bool {
+	// A child's poll that may not wait for the refill would be refused.
+	if b.relay.config.MaxDelay <= quotaWindow && !b.relay.ledger.LastPoll(ledger.Method{Service: service}).IsZero() {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return time.Since(b.refusedAt[service]) >= standBack
+}
+
+// takeBusyTurn reports whether an operation of the method may be polled, given the child's own polls.
+func (b *background) takeBusyTurn(m ledger.Method) bool {
+	if time.Since(b.relay.ledger.LastPoll(m)) >= busyFor {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Since(b.busyPoll) < busyGap {
+		return false
+	}
+	b.busyPoll = time.Now()
+	return true
+}
+
+// answered takes in the kind of answer that one of the child's calls has had.
+// Only Compute is known to count writes apart from polls.
+func (b *background) answered(call *apicall.Description, kind refusal.Kind) {
+	if isQuota(kind) && (call.Route.Read || call.Route.Pass || call.Service != "compute") {
+		b.refused(call.Service)
+	}
+}
+
+func (b *background) refused(service string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.refusedAt[service] = time.Now()
+}

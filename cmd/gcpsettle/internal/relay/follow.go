@@ -1,0 +1,153 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/opwatch"
+	"github.com/gcpsettle/gcpsettle/transport"
+)
+
+const (
+	// maxPolls is how many polls fly at once. Over HTTP/1.1 each takes a connection.
+	maxPolls = 128
+	// maxGlances is larger, since a glance is mostly its pause.
+	maxGlances = 2048
+	// maxRoundGap is the longest pause between two rounds of glances.
+	maxRoundGap = 30 * time.Second
+	// failingGrace is how long glances may fail in a way that time rarely cures. A
+	// new operation can be invisible for a while.
+	failingGrace = time.Minute
+)
+
+// An open operation is one that is followed after the child has gone.
+type open struct {
+	entry        *ledger.Entry
+	ended        bool
+	failure      error // of the last glance
+	failingSince time.Time
+}
+
+// Follow waits up to limit for the open operations, and returns every operation
+// of the run. It is called once, after the last call has ended.
+//
+// While there are too many to give each a wait of its own, they are polled in
+// rounds, so that those which never end keep no other from being asked after.
+func (r *Relay) Follow(ctx context.Context, limit time.Duration) []report.Noted {
+	r.background.stop()
+	ctx = transport.WithCallOptions(ctx, r.notices...)
+	start := time.Now()
+	var left []open
+	for _, e := range r.ledger.OpenEntries() {
+		left = append(left, open{entry: e})
+	}
+
+	rounds, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	slots := make(chan struct{}, maxPolls)
+	for len(left) > maxPolls && rounds.Err() == nil {
+		each(left, maxGlances, func(o *open) { r.glanceAt(rounds, o, slots) })
+		if left = slices.DeleteFunc(left, func(o open) bool { return o.ended }); len(left) > maxPolls {
+			_ = timelimit.Sleep(rounds, min(time.Since(start)/4, maxRoundGap)) // the loop tests for the end
+		}
+	}
+	each(left, maxPolls, func(o *open) { r.waitFor(ctx, o, start, limit) })
+	return r.ledger.Operations()
+}
+
+// each calls f for every operation, up to atOnce at a time.
+func each(all []open, atOnce int, f func(*open)) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(atOnce, len(all)) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(all); i = int(next.Add(1)) - 1 {
+				f(&all[i])
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func (r *Relay) glanceAt(ctx context.Context, o *open, slots chan struct{}) {
+	if ctx.Err() != nil {
+		return
+	}
+	p, _ := r.ledger.Pending(o.entry) // nothing else closes it now
+	g := glance{poller: r.transport.(apicall.Poller), slots: slots}
+	op, err := g.at(withCall(ctx, &call{project: p.Operation.Project}), p.Operation, p.Superseded)
+	if ctx.Err() == nil {
+		o.failure = g.failure
+	}
+	if !g.failedForGood() {
+		o.failingSince = time.Time{}
+	} else if o.failingSince.IsZero() {
+		o.failingSince = time.Now()
+	}
+	switch {
+	case err == nil:
+		err = whyUnread(&op)
+	case g.failedForGood() && time.Since(o.failingSince) >= failingGrace:
+		err = fmt.Errorf("last poll: %w", g.failure)
+	case errors.Is(err, context.Canceled), expiry(err) != nil:
+		if op.Done {
+			r.ledger.Advance(o.entry, op)
+		}
+		return
+	}
+	r.ledger.Followed(o.entry, op, err)
+	o.ended = true
+}
+
+// waitFor gives an operation the rest of the time, and sends nothing if there is none.
+func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit time.Duration) {
+	p, _ := r.ledger.Pending(o.entry)
+	remaining := limit - time.Since(start)
+	if remaining <= 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, start)
+		defer cancel()
+	}
+	watcher := opwatch.Watcher{Transport: r.transport, Timeout: max(remaining, time.Nanosecond), SkipGKEReadiness: p.Superseded}
+	op, err := watcher.Wait(withCall(ctx, &call{project: p.Operation.Project}), p.Operation)
+	if err == nil {
+		err = whyUnread(&op)
+	} else if expired := expiry(err); expired != nil {
+		if expired.Waited = min(time.Since(start), limit); remaining <= 0 {
+			expired.LastPoll = o.failure
+		}
+	}
+	r.ledger.Followed(o.entry, op, err)
+}
+
+// expiry returns the cause of a wait's error, if that is the end of its time.
+func expiry(err error) (expired *timelimit.ExpiredError) {
+	var unknown *opwatch.UnknownError
+	var unready *opwatch.NotReadyError
+	if errors.As(err, &unknown) {
+		errors.As(unknown.Cause, &expired)
+	} else if errors.As(err, &unready) {
+		errors.As(unready.Cause, &expired)
+	}
+	return expired
+}
+
+// whyUnread returns an error if a wait has ended only because the caller may not
+// read what it has deployed. A call then succeeds, but a report should not say so.
+func whyUnread(op *opwatch.Operation) error {
+	for _, warning := range op.Warnings {
+		if !op.Done && warning.Code == "READINESS_UNCHECKED" {
+			return errors.New("its target could not be read: " + warning.Message)
+		}
+	}
+	return nil
+}
