@@ -27,6 +27,8 @@ func playPuppet(steps []string) {
 		switch verb, arg, _ := strings.Cut(step, "="); verb {
 		case "insert":
 			link = puppetCall(http.MethodPost, disksURL, `{"name":"`+arg+`"}`)
+		case "firewall":
+			puppetCall(http.MethodPost, "https://compute.googleapis.com/compute/v1/projects/demo/global/firewalls", `{"name":"`+arg+`"}`)
 		case "poll":
 			puppetCall(http.MethodPost, link+"/wait", "")
 		case "list":

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"go/build"
 	"os"
 	"path/filepath"
 	"slices"
@@ -78,6 +79,12 @@ func TestMistakesGiveOneLine(t *testing.T) {
 		{"run --rate 0/s -- touch ran", "as in 20/s", 125},
 		{"run --rate NaN/s -- touch ran", "as in 20/s", 125},
 		{"run --follow -1s -- touch ran", "give a duration", 125},
+		{"run --follow 10 -- touch ran", "10s for seconds, or 10m", 125},
+		{"run --rate 1,500/min -- touch ran", "1500/min or 1.500/min", 125},
+		{"run --max-delay 0 -- touch ran", "above zero", 125},
+		{"run --strict true -- touch ran", "'--strict -- COMMAND'", 125},
+		{"run --strict true touch ran", "would be run as the command", 125},
+		{"run --hold False --follow 0 -- touch ran", "'--hold=false -- COMMAND'", 125},
 		{"--strict run touch ran", "unknown flag: --strict", 125},
 		{"completion bsh", "choose bash,", 125},
 		{"run --redis redis://:1#" + testToken + "@" + closed + " -- touch ran", "redis://HOST:PORT", 125},
@@ -230,9 +237,13 @@ func TestARunInsideARun(t *testing.T) {
 func TestCaveats(t *testing.T) {
 	t.Parallel()
 	script := newWorld(t).write("script", "#!/bin/sh\n")
+	ofThisGo := "Go ignores the CA variables"
+	if slices.Contains(build.Default.ReleaseTags, "go1.27") {
+		ofThisGo = ""
+	}
 	for _, tt := range []struct{ goos, path, proxy, want string }{
-		{"darwin", puppet, "", "Go ignores the CA variables"},
-		{"windows", puppet, "", "Go ignores the CA variables"},
+		{"darwin", puppet, "", ofThisGo},
+		{"windows", puppet, "", ofThisGo},
 		{"linux", puppet, "", ""},
 		{"darwin", script, "", ""},
 		{"linux", "/opt/gcloud", "proxy.example", "proxy/address"},

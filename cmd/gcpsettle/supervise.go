@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"debug/buildinfo"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -67,7 +66,7 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 
 	cmd := child.Command(args)
-	cmd.Env = slices.Concat(os.Environ(), bundles.Env, server.Env(os.Getenv))
+	cmd.Env = slices.Concat(os.Environ(), bundles.Env, server.Env(os.Getenv), trust.GoEnv(runtime.GOOS, os.Getenv))
 	if warning := caveat(runtime.GOOS, cmd.Path, os.Getenv); warning != "" {
 		s.stderr.Warn(warning)
 	}
@@ -137,11 +136,8 @@ func caveat(goos, path string, getenv func(string) string) string {
 	if strings.TrimSuffix(name, filepath.Ext(name)) == "gcloud" && trust.GcloudHasOwnProxy(getenv) {
 		return "gcloud's proxy/address property takes its calls past gcpsettle; unset it and set HTTPS_PROXY instead"
 	}
-	if goos == "darwin" || goos == "windows" {
-		if _, err := buildinfo.ReadFile(path); err == nil {
-			return name + " is a Go program, and on this system Go ignores the CA variables, so its calls to Google" +
-				" are likely to fail; run both in a Linux container"
-		}
+	if why := trust.WhyGoDistrusts(goos, path, getenv); why != "" {
+		return name + "'s calls to Google are likely to fail, since " + why
 	}
 	return ""
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -108,11 +109,22 @@ func parseAll(watcher *opwatch.Watcher, args []string) ([]opwatch.Operation, err
 	named := make([]opwatch.Operation, len(args))
 	for i, arg := range args {
 		var err error
-		if named[i], err = watcher.ParseToken(arg); err != nil {
+		if named[i], err = watcher.ParseToken(asPasted(arg)); err != nil {
 			return nil, fmt.Errorf("argument %d: %w", i+1, err) // the argument itself may hold an API key
 		}
 	}
 	return named, nil
+}
+
+// asPasted drops what comes along when a link or token is copied from JSON, a
+// message or a browser. Neither can begin or end with any of it.
+func asPasted(arg string) string {
+	const around = " \t\r\n\u00a0\ufeff\"'`‘’“”<>,"
+	name, query, hasQuery := strings.Cut(strings.Trim(arg, around), "?")
+	if name = strings.TrimRight(name, "/"); hasQuery {
+		return name + "?" + query
+	}
+	return name
 }
 
 func waitTransport(ctx context.Context, noAuth bool, notices transport.Option) (http.RoundTripper, error) {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"slices"
@@ -35,17 +36,45 @@ func (l *Ledger) Begin(req *http.Request) *Call {
 }
 
 func (l *Ledger) describe(req *http.Request, sent tick) *Call {
-	call := &Call{sent: sent, bodyLost: req.GetBody == nil && req.ContentLength != 0}
+	about := rest.Describe(req)
+	call := &Call{Description: &about, Poll: l.notePoll(&about), sent: sent}
+	hasBody := req.Body != nil && req.Body != http.NoBody
+	if hasBody && req.GetBody == nil && about.Route.Starts && req.ContentLength <= maxStream {
+		readStream(req)
+	}
+	call.bodyLost = hasBody && req.GetBody == nil
 	if source := req.GetBody; source != nil {
 		call.body = new(loan)
 		call.body.source.Store(&source)
-		req.GetBody = call.body.get
+		req.GetBody, about.GetBody = call.body.get, call.body.get
 	}
-	about := rest.Describe(req)
-	call.Description = &about
-	call.Poll = l.notePoll(&about)
 	return call
 }
+
+// maxStream is how much of a stream the library would copy for a resend.
+const maxStream = 1 << 20
+
+// readStream gives a small body a GetBody. The library's own copy would last as
+// long as the operation. No operation starts before the end of its request, so
+// that end cannot be waiting for the answer.
+func readStream(req *http.Request) {
+	start, err := io.ReadAll(io.LimitReader(req.Body, maxStream+1))
+	var remainder io.Reader = req.Body
+	if err != nil {
+		remainder = brokenReader{err}
+	} else if len(start) <= maxStream {
+		req.GetBody = bodyOf(string(start))
+	}
+	req.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), remainder), req.Body}
+}
+
+// A brokenReader repeats an error, so that a cut body is never sent as a whole one.
+type brokenReader struct{ err error }
+
+func (r brokenReader) Read([]byte) (int, error) { return 0, r.err }
 
 // MayStart reports whether the call, or one in its batch, is known to start an operation.
 func (c *Call) MayStart() bool {

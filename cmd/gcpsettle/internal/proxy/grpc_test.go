@@ -47,4 +47,7 @@ func TestARealGRPCClientGetsAnswersAndStatuses(t *testing.T) {
 			}
 		}
 	}
+	if got := r.proxy.GRPCCalls(); got != 400 {
+		t.Errorf("%d calls were counted as unchecked, want 400", got)
+	}
 }

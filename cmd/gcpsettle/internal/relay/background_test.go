@@ -200,7 +200,7 @@ func TestNothingIsPolledWithoutTimeToFollow(t *testing.T) {
 func TestAToolThatPollsMeetsNoExtraRefusal(t *testing.T) {
 	await := func(r *run, name string, gap time.Duration) {
 		for {
-			status, body := r.try(r.Context(), "GET", zone+"/operations/"+name, "")
+			status, body := r.try(r.Context(), "GET", zone+"/operations/"+name+"?fromTool", "")
 			if status == http.StatusOK && strings.Contains(body, `"DONE"`) {
 				return
 			}
@@ -239,17 +239,17 @@ func TestAToolThatPollsMeetsNoExtraRefusal(t *testing.T) {
 		tool     func(*run)
 		limit    int
 		maxDelay time.Duration
-		silent   bool // no poll may be added at all
+		mayAdd   int // polls
 	}{
-		{"all at once", atOnce(0), 40, 0, true},
-		{"all at once after 2 s", atOnce(2 * time.Second), 40, 0, true},
-		{"all at once after 10 s", atOnce(10 * time.Second), 45, 0, false},
-		{"one by one", oneByOne(0), 20, 0, false},
-		{"one by one after 20 s", oneByOne(20 * time.Second), 10, 0, false},
-		{"one by one, with a short --max-delay", oneByOne(0), 60, 5 * time.Second, true},
+		{"all at once", atOnce(0), 40, 0, 0},
+		{"all at once after 2 s", atOnce(2 * time.Second), 40, 0, 0},
+		{"all at once after 10 s", atOnce(10 * time.Second), 45, 0, 50},
+		{"one by one", oneByOne(0), 20, 0, 5},
+		{"one by one after 20 s", oneByOne(20 * time.Second), 10, 0, 35},
+		{"one by one, with a short --max-delay", oneByOne(0), 60, 5 * time.Second, 0},
 	} {
 		for kind, quota := range map[string]gcptest.Quota{"a window": {Limit: tt.limit}, "a sliding window": {Kind: gcptest.SlidingWindow, Limit: tt.limit}} {
-			var refused, sent [2]int
+			var refused, added [2]int
 			var took [2]time.Duration
 			for i, follows := range []bool{false, true} {
 				inRun(t, fmt.Sprint(tt.name, ", ", kind, ", following ", follows), relay.Config{Background: follows, MaxDelay: tt.maxDelay}, func(r *run) {
@@ -258,11 +258,15 @@ func TestAToolThatPollsMeetsNoExtraRefusal(t *testing.T) {
 					start := time.Now()
 					tt.tool(r)
 					refused[i], took[i] = r.relay.Calls().Refused, time.Since(start)
-					sent[i] = len(r.cloud.Requests(polls))
+					for _, poll := range r.cloud.Requests(polls) {
+						if !strings.Contains(fmt.Sprint(poll.URL), "fromTool") {
+							added[i]++
+						}
+					}
 				})
 			}
-			t.Logf("%s, %s: without and with following, refusals %v, polls %v, time %v", tt.name, kind, refused, sent, took)
-			if refused[1] > refused[0] || took[1] > took[0]+70*time.Second || tt.silent && sent[1] > sent[0]+10 {
+			t.Logf("%s, %s: without and with following, refusals %v, added polls %v, time %v", tt.name, kind, refused, added, took)
+			if refused[1] > refused[0] || took[1] > took[0]+70*time.Second || added[0] > 0 || added[1] > tt.mayAdd {
 				t.Errorf("%s, %s: following made it worse", tt.name, kind)
 			}
 		}
