@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -30,6 +31,8 @@ const (
 	lastLook = 3 * time.Second
 	// quietFollow is how long operations are followed before the user is told why nothing happens.
 	quietFollow = 3 * time.Second
+	// gcPercent is half of Go's default, since most of a long run's heap is its list of operations.
+	gcPercent = 50
 )
 
 // A supervisor takes one command from its start to its report.
@@ -42,6 +45,9 @@ type supervisor struct {
 
 func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, *exit, error) {
 	signals := child.Catch() // from here on there are files to remove
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 

@@ -25,7 +25,8 @@ type Call struct {
 }
 
 // Begin notes a request that is about to be sent, and which operations it asks
-// after. It replaces req.GetBody with one that works until [Call.End].
+// after. It replaces req.GetBody with one that works until [Call.End], and may
+// replace req.Header with one that other requests share.
 func (l *Ledger) Begin(req *http.Request) *Call {
 	call := l.describe(req, l.tick())
 	if isBatch(call.Description) {
@@ -38,6 +39,10 @@ func (l *Ledger) Begin(req *http.Request) *Call {
 func (l *Ledger) describe(req *http.Request, sent tick) *Call {
 	about := rest.Describe(req)
 	call := &Call{Description: &about, Poll: l.notePoll(&about), sent: sent}
+	if about.Route.Starts {
+		req.Header = l.headers.share(req.Header)
+		about.Header = req.Header
+	}
 	hasBody := req.Body != nil && req.Body != http.NoBody
 	if hasBody && req.GetBody == nil && about.Route.Starts && req.ContentLength <= maxStream {
 		readStream(req)

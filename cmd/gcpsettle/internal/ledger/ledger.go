@@ -25,7 +25,8 @@ type Ledger struct {
 	// block or call the ledger.
 	OnRunning func(*Entry)
 
-	ticks atomic.Int64
+	ticks   atomic.Int64
+	headers headers
 
 	mu       sync.Mutex
 	entries  []*Entry

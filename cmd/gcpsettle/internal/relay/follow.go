@@ -21,7 +21,7 @@ const (
 	// maxPolls is how many polls fly at once. Over HTTP/1.1 each takes a connection.
 	maxPolls = 128
 	// maxGlances is larger, since a glance is mostly its pause.
-	maxGlances = 2048
+	maxGlances = 1024
 	// maxRoundGap is the longest pause between two rounds of glances.
 	maxRoundGap = 30 * time.Second
 	// failingGrace is how long glances may fail in a way that time rarely cures. A

@@ -5,9 +5,7 @@ package report
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
@@ -173,12 +171,4 @@ func exitCode(operations []Operation) (code int) {
 		}
 	}
 	return code
-}
-
-// WriteJSON writes a report.
-func WriteJSON[R Run | Wait](w io.Writer, r R) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
 }
