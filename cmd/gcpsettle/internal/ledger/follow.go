@@ -18,6 +18,8 @@ type Pending struct {
 	Method Method
 	// Polled says that the command has asked after it.
 	Polled bool
+	// DryRun says that its call only asked for validation.
+	DryRun bool
 	// Superseded says that the command has since changed or deleted the target,
 	// whose state then says nothing of this operation.
 	Superseded bool
@@ -47,7 +49,7 @@ func (l *Ledger) Pending(e *Entry) (Pending, bool) {
 		return last != nil && last.change.answered > e.change.answered
 	}
 	return Pending{
-		Operation: *e.op, Method: Method{e.op.Service, e.method}, Polled: e.polled,
+		Operation: *e.op, Method: Method{e.op.Service, e.method}, Polled: e.polled, DryRun: e.change.dryRun,
 		Superseded: changedSince(e.op.Target) || changedSince(path.Dir(path.Dir(e.op.Target))),
 	}, true
 }

@@ -31,6 +31,7 @@ var (
 // A change is what decides whether one operation makes up for another.
 type change struct {
 	intent intent
+	dryRun bool
 	// When its call came, when that was answered, and when its end was learned.
 	sent, answered, learned tick
 	// When it began and ended by Google's clock, in nanoseconds since 1970, or 0.
@@ -41,6 +42,9 @@ type change struct {
 type intent [16]byte
 
 func changeOf(call *Call, op *opwatch.Operation) change {
+	if call.DryRun() {
+		return change{dryRun: true}
+	}
 	return change{intent: intentOf(call, op), sent: call.sent, began: timeIn(op.Body, "insertTime", "createTime", "startTime")}
 }
 
@@ -58,9 +62,6 @@ func (c *change) follows(other *change) bool {
 // that delete it. Any other method does what its arguments say: attaching one disk
 // to an instance does not make up for failing to attach another.
 func intentOf(call *Call, op *opwatch.Operation) intent {
-	if call.DryRun() {
-		return intent{}
-	}
 	_, _, called := apiurl.SplitVersion(call.URL.Path)
 	digest := sha256.New()
 	_, _ = fmt.Fprintf(digest, "%q", []string{call.Service, call.Verb, called, op.Type, op.Target})

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
-	"github.com/gcpsettle/gcpsettle/internal/refusal"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 	"github.com/gcpsettle/gcpsettle/transport"
@@ -36,14 +34,13 @@ const (
 )
 
 // pauses come before an operation's first glance, its second, and so on. The last repeats.
-var pauses = [...]time.Duration{2 * time.Second, 2 * time.Second, 4 * time.Second, 9 * time.Second}
+var pauses = [...]time.Duration{3 * time.Second, 3 * time.Second, 5 * time.Second, 10 * time.Second}
 
 // A background follows the operations that the child does not poll, while the
 // child runs. It takes only the quota that the child seems not to need.
 type background struct {
 	relay   *Relay
 	wake    chan struct{}
-	slots   chan struct{}
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -63,7 +60,7 @@ type turn struct {
 
 func newBackground(r *Relay) *background {
 	return &background{
-		relay: r, wake: make(chan struct{}, 1), slots: make(chan struct{}, backgroundBurst),
+		relay: r, wake: make(chan struct{}, 1),
 		cancel: func() {}, refusedAt: map[string]time.Time{},
 	}
 }
@@ -128,7 +125,7 @@ func (b *background) run(ctx context.Context) {
 			return
 		}
 		p, ok := b.relay.ledger.Pending(t.entry)
-		if !ok || p.Polled {
+		if !ok || p.Polled || p.DryRun {
 			continue
 		}
 		if !b.hasRoom(p.Method.Service) || !b.takeBusyTurn(p.Method) {
@@ -158,29 +155,28 @@ func (b *background) glanceAt(ctx context.Context, t turn, p ledger.Pending) {
 		return ctx.Err() == nil
 	}
 	// A poll that waited for a spent quota would take its share of the refill.
-	ctx = transport.WithCallOptions(withCall(ctx, &call{project: p.Operation.Project, wanted: wanted}),
-		transport.OnQueue(func(bucket ratelimit.State) {
-			if bucket.Closed {
-				b.refused(service)
-				cancel()
-			}
-		}))
+	ctx = transport.WithCallOptions(ctx, transport.OnQueue(func(bucket ratelimit.State) {
+		if bucket.Closed {
+			b.refused(service)
+			cancel()
+		}
+	}))
 	// A target's state is read only at the end, when it is known what else the child did to it.
-	g := glance{poller: b.relay.transport.(apicall.Poller), slots: b.slots}
-	op, err := g.at(ctx, p.Operation, true)
-	if isQuota(g.kind) {
+	c := &call{wanted: wanted}
+	op, err := b.relay.glance(ctx, c, p.Operation, true)
+	if c.refused {
 		b.refused(service)
-	} else if g.failedForGood() {
+	} else if c.failedForGood(err) {
 		t.failures++
 	}
 	switch {
-	case op.Done && err == nil && service == "container":
+	case op.Done && op.Err() == nil && service == "container":
 		book.Advance(t.entry, op)
 	case op.Done:
 		if result, news := book.Followed(t.entry, op, err); news && result.Outcome == report.Failed {
 			b.relay.config.OnFailure(result)
 		}
-	case errors.Is(err, context.Canceled) && t.failures < maxFailures:
+	case t.failures < maxFailures:
 		b.schedule(t, t.lane+1)
 	}
 }
@@ -210,10 +206,10 @@ func (b *background) takeBusyTurn(m ledger.Method) bool {
 	return true
 }
 
-// answered takes in the kind of answer that one of the child's calls has had.
+// refusedCall takes in a quota refusal of one of the child's calls.
 // Only Compute is known to count writes apart from polls.
-func (b *background) answered(call *apicall.Description, kind refusal.Kind) {
-	if isQuota(kind) && (call.Route.Read || call.Route.Pass || call.Service != "compute") {
+func (b *background) refusedCall(call *apicall.Description) {
+	if call.Route.Read || call.Route.Pass || call.Service != "compute" {
 		b.refused(call.Service)
 	}
 }

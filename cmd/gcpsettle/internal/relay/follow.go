@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
-	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/transport"
@@ -20,8 +20,6 @@ import (
 const (
 	// maxPolls is how many polls fly at once. Over HTTP/1.1 each takes a connection.
 	maxPolls = 128
-	// maxGlances is larger, since a glance is mostly its pause.
-	maxGlances = 1024
 	// maxRoundGap is the longest pause between two rounds of glances.
 	maxRoundGap = 30 * time.Second
 	// failingGrace is how long glances may fail in a way that time rarely cures. A
@@ -53,22 +51,21 @@ func (r *Relay) Follow(ctx context.Context, limit time.Duration) []report.Noted 
 
 	rounds, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	slots := make(chan struct{}, maxPolls)
 	for len(left) > maxPolls && rounds.Err() == nil {
-		each(left, maxGlances, func(o *open) { r.glanceAt(rounds, o, slots) })
+		each(left, func(o *open) { r.glanceAt(rounds, o) })
 		if left = slices.DeleteFunc(left, func(o open) bool { return o.ended }); len(left) > maxPolls {
-			_ = timelimit.Sleep(rounds, min(time.Since(start)/4, maxRoundGap)) // the loop tests for the end
+			_ = timelimit.Sleep(rounds, min(time.Second+time.Since(start)/4, maxRoundGap)) // the loop tests for the end
 		}
 	}
-	each(left, maxPolls, func(o *open) { r.waitFor(ctx, o, start, limit) })
+	each(left, func(o *open) { r.waitFor(ctx, o, start, limit) })
 	return r.ledger.Operations()
 }
 
-// each calls f for every operation, up to atOnce at a time.
-func each(all []open, atOnce int, f func(*open)) {
+// each calls f for every operation, up to maxPolls at a time.
+func each(all []open, f func(*open)) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(atOnce, len(all)) {
+	for range min(maxPolls, len(all)) {
 		workers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(all); i = int(next.Add(1)) - 1 {
 				f(&all[i])
@@ -78,27 +75,29 @@ func each(all []open, atOnce int, f func(*open)) {
 	workers.Wait()
 }
 
-func (r *Relay) glanceAt(ctx context.Context, o *open, slots chan struct{}) {
+func (r *Relay) glanceAt(ctx context.Context, o *open) {
 	if ctx.Err() != nil {
 		return
 	}
 	p, _ := r.ledger.Pending(o.entry) // nothing else closes it now
-	g := glance{poller: r.transport.(apicall.Poller), slots: slots}
-	op, err := g.at(withCall(ctx, &call{project: p.Operation.Project}), p.Operation, p.Superseded)
-	if ctx.Err() == nil {
-		o.failure = g.failure
-	}
-	if !g.failedForGood() {
+	c := new(call)
+	op, err := r.glance(ctx, c, p.Operation, p.Superseded)
+	if !c.failedForGood(err) {
 		o.failingSince = time.Time{}
 	} else if o.failingSince.IsZero() {
 		o.failingSince = time.Now()
 	}
-	switch {
-	case err == nil:
-		err = whyUnread(&op)
-	case g.failedForGood() && time.Since(o.failingSince) >= failingGrace:
-		err = fmt.Errorf("last poll: %w", g.failure)
-	case errors.Is(err, context.Canceled), expiry(err) != nil:
+	if ctx.Err() == nil {
+		o.failure = causeOf(err)
+	}
+	switch result := report.Of(op, err); {
+	case result.Outcome == report.Failed, err == nil && op.Done && op.ReadyBy.IsZero():
+	case p.DryRun && (c.status == http.StatusNotFound || c.status == http.StatusBadRequest):
+		err = nil // older APIs answer a dry run with an operation that does not exist
+	case err != nil && result.Token == "":
+	case c.failedForGood(err) && time.Since(o.failingSince) >= failingGrace:
+		err = fmt.Errorf("last poll: %w", causeOf(err))
+	default:
 		if op.Done {
 			r.ledger.Advance(o.entry, op)
 		}
@@ -119,9 +118,10 @@ func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit tim
 	}
 	watcher := opwatch.Watcher{Transport: r.transport, Timeout: max(remaining, time.Nanosecond), SkipGKEReadiness: p.Superseded}
 	op, err := watcher.Wait(withCall(ctx, &call{project: p.Operation.Project}), p.Operation)
+	var expired *timelimit.ExpiredError
 	if err == nil {
 		err = whyUnread(&op)
-	} else if expired := expiry(err); expired != nil {
+	} else if errors.As(causeOf(err), &expired) {
 		if expired.Waited = min(time.Since(start), limit); remaining <= 0 {
 			expired.LastPoll = o.failure
 		}
@@ -129,16 +129,16 @@ func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit tim
 	r.ledger.Followed(o.entry, op, err)
 }
 
-// expiry returns the cause of a wait's error, if that is the end of its time.
-func expiry(err error) (expired *timelimit.ExpiredError) {
+// causeOf returns why a wait ended without the outcome, or nil.
+func causeOf(err error) error {
 	var unknown *opwatch.UnknownError
 	var unready *opwatch.NotReadyError
 	if errors.As(err, &unknown) {
-		errors.As(unknown.Cause, &expired)
+		return unknown.Cause
 	} else if errors.As(err, &unready) {
-		errors.As(unready.Cause, &expired)
+		return unready.Cause
 	}
-	return expired
+	return nil
 }
 
 // whyUnread returns an error if a wait has ended only because the caller may not

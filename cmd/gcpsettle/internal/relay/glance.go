@@ -2,57 +2,33 @@ package relay
 
 import (
 	"context"
-	"fmt"
+	"net/http"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
-	"github.com/gcpsettle/gcpsettle/internal/refusal"
-	"github.com/gcpsettle/gcpsettle/internal/timelimit"
+	"github.com/gcpsettle/gcpsettle/internal/httpadapter"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/transport"
 )
 
-// A glance is a wait for an operation that ends after one GET, so that between
-// polls the operation costs no goroutine and no connection.
-type glance struct {
-	poller apicall.Poller
-	slots  chan struct{} // bounds the polls that fly at once
-	end    context.CancelFunc
-
-	// These are set if the poll brought no news.
-	failure error
-	kind    refusal.Kind
+// glance polls an operation once, and reads its target once if it has succeeded
+// and a readiness test applies. Between glances an operation costs no goroutine
+// and no connection. The call is left with the last answer's status.
+func (r *Relay) glance(ctx context.Context, c *call, op opwatch.Operation, skipReadiness bool) (opwatch.Operation, error) {
+	c.project = op.Project
+	watcher := opwatch.Watcher{Transport: once{r.transport}, SkipGKEReadiness: skipReadiness}
+	return watcher.Wait(transport.WithCallOptions(withCall(ctx, c), transport.WithoutResending()), op)
 }
 
-// at returns the operation as the poll found it. The error matches
-// [context.Canceled] if there is more to wait for. A watcher pauses for a second
-// before its first GET.
-func (g *glance) at(ctx context.Context, op opwatch.Operation, skipReadiness bool) (opwatch.Operation, error) {
-	ctx, g.end = context.WithCancel(transport.WithCallOptions(ctx, transport.WithoutResending()))
-	defer g.end()
-	var limits timelimit.Limits
-	limits.Begin(ctx, &timelimit.Settings{})
-	watcher := opwatch.Watcher{SkipLongPolls: true, SkipGKEReadiness: skipReadiness}
-	return watcher.WaitThrough(ctx, op, apicall.Wait{Poller: g, Limit: limits.Wait(0)})
+// once makes a wait do what [opwatch.Watcher.Check] does. That takes a token, which
+// has none of the call's credentials.
+type once struct{ *httpadapter.Transport }
+
+func (o once) Resume(ctx context.Context, w *opwatch.Watcher, op opwatch.Operation, how apicall.Resume) (opwatch.Operation, error) {
+	how.Once = true
+	return o.Transport.Resume(ctx, w, op, how)
 }
 
-func (g *glance) Poll(ctx context.Context, poll *apicall.Description) apicall.Answer {
-	defer g.end()
-	select {
-	case g.slots <- struct{}{}:
-		defer func() { <-g.slots }()
-	case <-ctx.Done():
-		return apicall.Answer{Err: ctx.Err()}
-	}
-	answer := g.poller.Poll(ctx, poll)
-	if !answer.OK() && ctx.Err() == nil {
-		text := answer.Message(poll)
-		if answer.Status != 0 {
-			text = fmt.Sprintf("HTTP %d: %s", answer.Status, text)
-		}
-		g.failure, g.kind = fmt.Errorf("%.500s", text), answer.Kind()
-	}
-	return answer
+// failedForGood reports whether a glance failed in a way that time rarely cures.
+func (c *call) failedForGood(err error) bool {
+	return err != nil && !c.refused && c.status != 0 && c.status != http.StatusRequestTimeout && c.status < http.StatusInternalServerError
 }
-
-// failedForGood reports whether the poll failed in a way that time rarely cures.
-func (g *glance) failedForGood() bool { return g.failure != nil && g.kind == refusal.Final }

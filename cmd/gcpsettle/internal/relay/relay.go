@@ -15,6 +15,7 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/internal/httpadapter"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
 	"github.com/gcpsettle/gcpsettle/internal/rest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
@@ -44,7 +45,7 @@ type Config struct {
 // A Relay is the RoundTripper of one run.
 type Relay struct {
 	config     Config
-	transport  http.RoundTripper
+	transport  *httpadapter.Transport
 	notices    []transport.CallOption
 	ledger     ledger.Ledger
 	background *background
@@ -63,9 +64,10 @@ func New(ctx context.Context, config Config) *Relay {
 	if config.Hold {
 		mode = transport.Wait()
 	}
+	library := transport.New(&sender{base: config.Base, abandon: ctx}, mode, transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay))
 	r := &Relay{
 		config:    config,
-		transport: transport.New(&sender{base: config.Base, abandon: ctx}, mode, transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay)),
+		transport: library.(*httpadapter.Transport),
 		notices:   []transport.CallOption{transport.OnResend(config.OnResend), transport.OnQueue(config.OnQueue)},
 	}
 	r.background = newBackground(r)
@@ -85,7 +87,11 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	note := func(op opwatch.Operation) { started = &op }
 	ctx := transport.WithCallOptions(withCall(req.Context(), c), append([]transport.CallOption{
 		transport.MaxDelay(delayLimit(about.Description, r.config.MaxDelay)), transport.OnStart(note), transport.OnProgress(note),
-		transport.OnResend(func(resend transport.Resend) { r.background.answered(about.Description, refusal.Kind(resend.Cause)) }),
+		transport.OnResend(func(resend transport.Resend) {
+			if isQuota(refusal.Kind(resend.Cause)) {
+				r.background.refusedCall(about.Description)
+			}
+		}),
 	}, r.notices...)...)
 	resp, err := r.transport.RoundTrip(req.WithContext(ctx))
 
@@ -134,17 +140,17 @@ func isOpaque(resp *http.Response) bool {
 
 // count records a refusal that reaches the child, since gcloud can turn one into an empty list.
 func (r *Relay) count(call *ledger.Call, resp *http.Response) {
-	if resp.StatusCode != http.StatusForbidden && resp.StatusCode != http.StatusTooManyRequests {
+	if !isQuotaRefusal(resp) {
 		return
 	}
-	kind := rest.Judge(resp).Kind
-	if !isQuota(kind) {
-		return
-	}
-	r.background.answered(call.Description, kind)
+	r.background.refusedCall(call.Description)
 	if r.refused.Add(1); call.Poll {
 		r.refusedPolls.Add(1)
 	}
+}
+
+func isQuotaRefusal(resp *http.Response) bool {
+	return (resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusTooManyRequests) && isQuota(rest.Judge(resp).Kind)
 }
 
 func isQuota(kind refusal.Kind) bool {

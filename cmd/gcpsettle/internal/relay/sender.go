@@ -20,6 +20,10 @@ type call struct {
 	attempts  int
 	connected bool        // some attempt may have reached Google
 	wanted    func() bool // if set, says whether a poll that has got its turn should still go
+
+	// These are of the last poll.
+	status  int  // 0 if it had no answer
+	refused bool // for a quota
 }
 
 type callKey struct{}
@@ -42,7 +46,11 @@ func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	where := scope{req.URL.Host, c.project}
 	if c.own == nil || c.own.Method != req.Method || c.own.URL.Path != req.URL.Path {
-		return s.keys.poll(s.base, req, where)
+		resp, err := s.keys.poll(s.base, req, where)
+		if c.status, c.refused = 0, false; err == nil {
+			c.status, c.refused = resp.StatusCode, isQuotaRefusal(resp)
+		}
+		return resp, err
 	}
 	c.attempts++
 	send := s.base.RoundTrip
