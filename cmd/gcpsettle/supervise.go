@@ -31,8 +31,6 @@ const (
 	lastLook = 3 * time.Second
 	// quietFollow is how long operations are followed before the user is told why nothing happens.
 	quietFollow = 3 * time.Second
-	// gcPercent is half of Go's default, since most of a long run's heap is its list of operations.
-	gcPercent = 50
 )
 
 // A supervisor takes one command from its start to its report.
@@ -45,9 +43,6 @@ type supervisor struct {
 
 func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, *exit, error) {
 	signals := child.Catch() // from here on there are files to remove
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
@@ -63,7 +58,7 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	network := proxy.NewNetwork(os.Getenv, bundles.Roots, s.upstream)
 	calls := relay.New(ctx, relay.Config{
 		Base: network, Limiter: s.limiter, Hold: s.flags.hold, MaxDelay: time.Duration(s.flags.maxDelay),
-		Background: s.flags.follow > 0, OnFailure: s.stderr.Failures(),
+		Background: s.flags.follow > 0, OnFailure: s.stderr.Failures(), OnLongRun: collectSooner,
 		OnResend: s.stderr.Resending, OnQueue: s.stderr.Queues(float64(s.flags.rate)),
 	})
 	server, err := proxy.Start(proxy.Config{Issue: ca.Issue, Calls: calls, Network: network, Warn: s.stderr.Warn})
@@ -123,6 +118,14 @@ func stopOnSignal(ctx context.Context, signals <-chan os.Signal, stop context.Ca
 				stop(&exit{code: 128 + int(number), signal: number})
 			}
 		}
+	}
+}
+
+// collectSooner is for a long run, whose heap is mostly its list of operations.
+// By default Go would let the heap grow to twice that.
+func collectSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(15)
 	}
 }
 

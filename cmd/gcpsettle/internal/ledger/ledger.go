@@ -128,7 +128,9 @@ func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry
 	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, method: call.Route.Name, change: change}
 	op.Body = nil // only a user's own dialect would read it again
 	l.entries = append(l.entries, e)
-	l.latest[op.Target] = e
+	if op.Service == "container" { // only GKE's targets are read
+		l.latest[op.Target] = e
+	}
 	l.open++
 	if op.Name == "" {
 		return e

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strings"
+	"sync"
 
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 )
@@ -18,6 +19,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 	relay := httputil.ReverseProxy{
 		Transport:     rt,
 		FlushInterval: -1,
+		BufferPool:    &p.buffers,
 		ErrorLog:      silent(),
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			// ReverseProxy drops these on behalf of a server, which this is not.
@@ -49,6 +51,21 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 	}
 	relay.ServeHTTP(w, r)
 }
+
+const bufferSize = 32 << 10
+
+// A bufferPool lends the buffers that answers are copied through. A new one would
+// be most of what a small call allocates.
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Get() []byte {
+	if buffer, ok := p.pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*[bufferSize]byte)(buffer)) }
 
 // keepHeader stops net/http from changing a header that is about to be copied.
 func keepHeader(to, from http.Header) {

@@ -45,6 +45,7 @@ type Proxy struct {
 	inner  *http.Server // plays Google inside intercepted connections
 	opened *connQueue
 
+	buffers   bufferPool
 	grpcCalls atomic.Int64
 
 	mu       sync.Mutex // orders handlers.Add before handlers.Wait

@@ -44,11 +44,14 @@ func readAhead(r *http.Request) {
 	}
 	r.Header.Del("Expect") // the first read answers it
 	u.kept, r.GetBody = make([]byte, 0, max(r.ContentLength, 0)), u.again
-	go u.fill()
+	go u.fill(r.ContentLength)
 }
 
-func (u *upload) fill() {
-	buffer := make([]byte, 32<<10)
+func (u *upload) fill(length int64) {
+	if length < 0 || length > bufferSize {
+		length = bufferSize
+	}
+	buffer := make([]byte, length)
 	for more := true; more; {
 		n, err := u.source.Read(buffer)
 		u.mu.Lock()

@@ -74,6 +74,7 @@ func (b *background) start(ctx context.Context) {
 func (b *background) stop() {
 	b.cancel()
 	b.running.Wait()
+	clear(b.lanes[:])
 }
 
 func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e}, 0) }

@@ -23,6 +23,8 @@ import (
 	"github.com/gcpsettle/gcpsettle/transport"
 )
 
+const longRun = 50_000 // calls
+
 // Config sets up a Relay.
 type Config struct {
 	// Base sends one attempt. It adds no credentials.
@@ -37,6 +39,8 @@ type Config struct {
 	// OnFailure, if not nil, gets each failure that is found while the child runs
 	// and that the child has not asked after.
 	OnFailure func(report.Operation)
+	// OnLongRun, if not nil, is called once the child has made very many calls.
+	OnLongRun func()
 	// OnResend and OnQueue, if not nil, are the transport's hooks.
 	OnResend func(transport.Resend)
 	OnQueue  func(ratelimit.State)
@@ -122,7 +126,9 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	if started != nil && started.Err() != nil && !r.config.Hold {
 		r.config.OnFailure(report.Of(*started, nil))
 	}
-	r.total.Add(1)
+	if r.total.Add(1) == longRun && r.config.OnLongRun != nil {
+		r.config.OnLongRun()
+	}
 	if c.attempts > 1 {
 		r.resent.Add(1)
 	}
