@@ -32,6 +32,7 @@ type bucket struct {
 	dropped bool // from the table
 	gates   []*gate
 	queue   queue
+	rosters []*roster // of callers that do not wait
 	flights flights
 	sharing sharing
 	moved   time.Time // the last acceptance that Acquire's callers saw

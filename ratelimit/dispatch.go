@@ -40,10 +40,10 @@ func (b *bucket) enqueue(w *waiter, now time.Time) {
 
 // laneOf ranks a call, and returns the lane that it belongs in now.
 func (b *bucket) laneOf(w *waiter, now time.Time) laneKey {
-	if w.rank == ordinary && !w.deadline.IsZero() && w.deadline.Sub(now) < urgentWithin {
+	if w.rank == ordinary && w.roster == nil && !w.deadline.IsZero() && w.deadline.Sub(now) < urgentWithin {
 		w.rank = urgent
 	}
-	key := laneKey{rank: w.rank, poll: w.poll, insists: w.insists, method: w.method()}
+	key := laneKey{rank: w.rank, poll: w.poll, insists: w.insists, visits: w.roster != nil, method: w.method()}
 	for _, g := range b.gates {
 		if g.coverage.perUser && g.coverage.user == w.user() {
 			key.user = w.user()
@@ -104,6 +104,7 @@ func (b *bucket) dispatch(now time.Time) {
 	for _, g := range b.gates {
 		g.advance(now)
 	}
+	b.sweepRosters(now)
 	wake := b.serve(now)
 	wake = moment.Earliest(wake, b.sharing.syncIfDue(now))
 	wake = moment.Earliest(wake, b.flights.presumeSilent(now))
@@ -112,7 +113,7 @@ func (b *bucket) dispatch(now time.Time) {
 		b.fixed.unreserve(now)
 	}
 	b.setAlarm(wake, now)
-	b.guarded.Store(b.queue.length > 0 || len(b.gates) > 0 || b.limiter.link != nil)
+	b.guarded.Store(b.queue.length > 0 || len(b.gates) > 0 || len(b.rosters) > 0 || b.limiter.link != nil)
 }
 
 // serve lets calls go in order, and returns when to try again. Zero means that
@@ -132,7 +133,7 @@ func (b *bucket) serveOne(now time.Time) (granted bool, wake time.Time) {
 	if !current {
 		return false, time.Time{}
 	}
-	w, wake := b.nextInLine(now, peers)
+	w, wake := b.nextInLine(now, peers, false)
 	if w == nil {
 		b.fixed.unreserve(now)
 		return false, wake
@@ -145,6 +146,12 @@ func (b *bucket) serveOne(now time.Time) (granted bool, wake time.Time) {
 			return false, at
 		}
 	}
+	if len(b.rosters) > 0 {
+		// Only now is it known that there is a turn to keep.
+		if w, wake = b.nextInLine(now, peers, true); w == nil {
+			return false, wake
+		}
+	}
 	passes, confirmed := b.passesFor(w, now, peers)
 	if confirmed {
 		b.grant(w, passes, now)
@@ -153,11 +160,17 @@ func (b *bucket) serveOne(now time.Time) (granted bool, wake time.Time) {
 }
 
 // nextInLine returns the first call that its gates admit, or else when to look again.
-func (b *bucket) nextInLine(now time.Time, peers int) (next *waiter, wake time.Time) {
+// With keep, it passes over the calls whose turn is kept for visitors.
+func (b *bucket) nextInLine(now time.Time, peers int, keep bool) (next *waiter, wake time.Time) {
 	b.refileHeads(now)
 	for _, l := range b.queue.lanes {
 		if w := l.line[0]; next == nil || goesBefore(w, next) {
-			if ok, at := b.clears(w, now, peers); ok {
+			ok, at := b.clears(w, now, peers)
+			if ok && keep {
+				at = b.keptUntil(w, now, peers)
+				ok = at.IsZero()
+			}
+			if ok {
 				next = w
 			} else {
 				wake = moment.Earliest(wake, at)
@@ -193,7 +206,7 @@ func (b *bucket) passesFor(w *waiter, now time.Time, peers int) (passes []pass, 
 			continue
 		}
 		p := pass{gate: g, closed: g.state == closed}
-		if g.state == paced && w.queued {
+		if g.state == paced && (w.queued || w.returned) {
 			p.pace = g.pacer.rate
 		}
 		if inTurn, _ := g.admits(w, now, peers); !inTurn {
@@ -222,8 +235,9 @@ func (b *bucket) grant(w *waiter, passes []pass, now time.Time) {
 	b.tally.stamp(now)
 	b.tally.count(1)
 	b.granted = now
-	b.queue.remove(w, true)
-	if w.queued || b.spaced.After(now) {
+	b.remove(w, true)
+	b.countTurn(w, f)
+	if w.roster == nil && (w.queued || b.spaced.After(now)) {
 		b.spaced = moment.Latest(now, b.spaced.Add(spacing))
 		w.sendAt = b.spaced
 	}

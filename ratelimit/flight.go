@@ -32,6 +32,9 @@ type flight struct {
 	list    *list.List    // of the flights that await their answer, if it is in one
 	element *list.Element // its entry there
 	counted bool          // its gates have counted it as accepted
+
+	visitor *roster   // whose turn it had, if it does not wait
+	passed  []*roster // those that it went ahead of, if it does
 }
 
 // A pass records how a flight went through a gate.

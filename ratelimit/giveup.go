@@ -53,7 +53,7 @@ func (b *bucket) expire(w *waiter, notBefore, now time.Time) {
 func (b *bucket) fail(w *waiter, notBefore, now time.Time) {
 	s := b.stateFor(b.obstacle(w, now), &w.identity)
 	w.err = &WaitError{Key: b.key, Quota: s.Quota, Waited: now.Sub(w.start), OpensAt: moment.Latest(s.OpensAt, notBefore)}
-	b.queue.remove(w, false)
+	b.remove(w, false)
 	close(w.done)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/gcpsettle/gcpsettle/internal/away"
 	"github.com/gcpsettle/gcpsettle/internal/lines"
 )
 
@@ -82,6 +83,10 @@ func (l *Limiter) Acquire(ctx context.Context, r Request) (Ticket, error) {
 	now := time.Now()
 	w := newWaiter(ctx, r, now)
 	w.number = b.numberOf(&r.Previous, b.tally.arrive(now))
+	if visitor, ok := r.Caller.(away.Visitor); ok {
+		defer l.table.sweep(now)
+		return b.visit(ctx, w, visitor.Visiting(), now)
+	}
 	b.enqueue(w, now)
 	b.unlock()
 	l.table.sweep(now)

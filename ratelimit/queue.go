@@ -19,6 +19,11 @@ const (
 	low
 )
 
+// priority returns the caller's own part in a rank.
+func (r rank) priority() Priority {
+	return [...]Priority{high: HighPriority, urgent: NormalPriority, ordinary: NormalPriority, low: LowPriority}[r]
+}
+
 // goesBefore is the order of a queue. The caller's priority and a near deadline
 // come first. Then methods take turns, polls being one, and each is first come,
 // first served.
@@ -48,6 +53,7 @@ type laneKey struct {
 	rank    rank
 	poll    bool
 	insists bool
+	visits  bool
 	method  string
 	user    string    // only if a gate is for that user
 	subject subjectID // only if a gate lists it
@@ -74,7 +80,7 @@ func (q *queue) add(w *waiter, key laneKey) {
 	find := func() int { return slices.IndexFunc(q.lanes, func(l *lane) bool { return l.key == key }) }
 	i := find()
 	if i < 0 && len(q.lanes) >= maxLanes {
-		key = laneKey{rank: key.rank}
+		key = laneKey{rank: key.rank, visits: key.visits}
 		i = find()
 	}
 	if i < 0 {

@@ -49,6 +49,7 @@ func (t Ticket) Refused(r Refusal) (held bool) {
 	}
 	now := time.Now()
 	t.flight.refute()
+	t.flight.uncountTurn()
 	sent := b.uncount(t.flight, now)
 	if t.flight != nil {
 		b.flights.timeRefusal(now.Sub(sent))

@@ -26,6 +26,9 @@ type waiter struct {
 	lineIndex, dueIndex int  // in its lane
 	queued              bool // it could not go as it arrived
 
+	roster   *roster // nil unless it is a visitor, which does not wait
+	returned bool    // it is a visitor that was sent away before
+
 	done   chan struct{}
 	ticket Ticket
 	sendAt time.Time // if not zero, it must not use the ticket before then

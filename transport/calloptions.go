@@ -58,13 +58,13 @@ func invalid(err error) CallOption {
 }
 
 // Wait waits for an operation to its end, as is the default. It undoes
-// [NoWait], [ResendOnly] and [HandBackAfter].
+// [NoWait], [NonBlocking], [ResendOnly] and [HandBackAfter].
 func Wait() CallOption {
 	return set(func(s *engine.Settings) { s.Mode, s.Time.HandBackAfter = engine.Wait, 0 })
 }
 
 // NoWait hands back a running operation at once. One that has already failed is
-// still an error.
+// still an error. The call can still be queued and resent, even after [NonBlocking].
 func NoWait() CallOption {
 	return set(func(s *engine.Settings) { s.Mode = engine.NoWait })
 }

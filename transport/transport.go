@@ -25,7 +25,7 @@ import (
 )
 
 // UnsettledHeader is set on a response that hands back an operation because of
-// [HandBackAfter] or a client's own deadline. The operation is still running, or
+// [HandBackAfter], [NonBlocking] or a client's own deadline. It is still running, or
 // its target is not yet ready. The value is a token for [opwatch.Watcher.Resume].
 // Over gRPC it is in the metadata that the call option grpc.Header gives.
 const UnsettledHeader = apicall.UnsettledHeader
@@ -51,7 +51,8 @@ func newTransport(base http.RoundTripper, e *engine.Engine) http.RoundTripper {
 // has changed and it can be made again.
 type NotSentError struct {
 	// Cause is a [*ratelimit.WaitError], the context's error, a bad option, or
-	// the error from connecting or from fetching a token.
+	// the error from connecting or from fetching a token. Under [NonBlocking] it says
+	// what the call would have waited for, and may wrap one of those.
 	Cause error
 }
 

@@ -22,6 +22,9 @@ type Answer struct {
 	// not so. Unless its kind is Final, the response holds no connection, so it can
 	// be kept for the caller or dropped.
 	Verdict *refusal.Verdict
+	// RetryAfter is when a call that does not wait can be made again, or 0. An Err
+	// then holds a [LaterError].
+	RetryAfter time.Duration
 }
 
 // A Response is a protocol's own response, as far as anything below its adapter

@@ -48,6 +48,9 @@ type Memory struct {
 	outages   outages
 	recent    recent.Memory
 	unsettled rejoin.Memory
+
+	setbacks   setbacks
+	handedBack handedBack
 }
 
 // A Sender sends the attempts of one request.

@@ -38,6 +38,7 @@ type outages struct {
 type failingHost struct {
 	failures int // in a row
 	failedAt time.Time
+	triedAt  time.Time // when a call that does not wait was last repeated
 	waiting  list.List // of chan struct{}, oldest first
 	timer    *time.Timer
 }
@@ -119,6 +120,22 @@ func (o *outages) wait(ctx context.Context, d *apicall.Description, limit time.T
 		h.timer = nil
 	}
 	return ctx.Err()
+}
+
+// admits is wait for a call that does not wait, and reports whether it may be repeated now.
+func (o *outages) admits(d *apicall.Description) bool {
+	host := hostAndMethod(d)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	h := o.hosts[host]
+	if h == nil || h.failures < outageAfter {
+		return true
+	}
+	if time.Since(h.triedAt) < outageGap {
+		return false
+	}
+	h.triedAt = time.Now()
+	return true
 }
 
 // tick sets the timer for the next resend, if one waits.

@@ -35,6 +35,9 @@ func (r *request) context() context.Context {
 
 // send sends the request until it has an answer for the caller.
 func (r *request) send() apicall.Answer {
+	if r.call.settings.Mode == NonBlocking {
+		return r.visit()
+	}
 	for {
 		if err := r.throttle(); err != nil {
 			r.sender.Abandon()

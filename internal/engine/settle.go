@@ -19,6 +19,9 @@ func (c *Call) settle(first apicall.Answer) apicall.Answer {
 	if c.place != nil {
 		c.place.Accepted(running && c.settings.Mode == Wait)
 	}
+	if running {
+		c.noteRunning(&op)
+	}
 	// A call that starts no operation has ended, and may have counted while it ran.
 	if op.Done || !running && c.place != nil {
 		c.leaveLine(true)

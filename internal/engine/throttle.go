@@ -40,20 +40,25 @@ func (r *request) throttle() error {
 
 // acquire waits until the request's bucket lets it go, and gives it its turn.
 func (r *request) acquire() (err error) {
-	c, d := r.call, r.description
 	var ask ratelimit.Request
+	r.describe(&ask)
+	var goes bool
+	if r.turn.ticket, goes = r.call.engine.Limiter.Try(ask); !goes {
+		r.turn.ticket, err = r.queue(ask)
+	}
+	return err
+}
+
+// describe fills in what the limiter is to know of the request's next attempt.
+func (r *request) describe(ask *ratelimit.Request) {
+	c, d := r.call, r.description
 	c.engine.findBucket(&ask.Key, d)
 	ask.Method, ask.Caller, ask.Priority = d, (*caller)(c), c.settings.Priority
 	ask.Poll, ask.LongPoll = r.isPoll(), d.Route.LongPoll
 	if r.past != nil && r.turn.key == ask.Key {
 		ask.Previous = r.turn.ticket
 	}
-	var goes bool
 	r.turn.key = ask.Key
-	if r.turn.ticket, goes = c.engine.Limiter.Try(ask); !goes {
-		r.turn.ticket, err = r.queue(ask)
-	}
-	return err
 }
 
 func (r *request) queue(ask ratelimit.Request) (ratelimit.Ticket, error) {
@@ -129,6 +134,9 @@ func (r *request) report(answer *apicall.Answer) (gated bool) {
 	}
 	if answer.Err == nil || kind != refusal.Final {
 		e.outages.note(r.description, kind)
+	}
+	if e.handedBack.inUse() && r.description.Route.Read && answer.OK() {
+		e.notePoll(r.description, answer)
 	}
 	foreseeable := answer.Err == nil && e.quotaProject.note(r.description, answer.Response)
 	switch {

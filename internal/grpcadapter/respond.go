@@ -84,6 +84,9 @@ func (c *call) details() []*anypb.Any {
 // errorOf returns the error that the caller gets for the engine's answer, if any.
 func errorOf(answer *apicall.Answer) error {
 	if r, ok := answer.Response.(*response); ok {
+		if answer.RetryAfter > 0 {
+			return &statusError{status.Convert(r.err), &apicall.LaterError{After: answer.RetryAfter, Err: r.err}}
+		}
 		return r.err
 	}
 	if unanswered, ok := answer.Err.(*invokeError); ok { //nolint:errorlint // One that is wrapped is in an error of ours.
@@ -95,6 +98,7 @@ func errorOf(answer *apicall.Answer) error {
 	case errors.As(err, new(*opwatch.UnknownError)), errors.As(err, new(*opwatch.NotReadyError)):
 	case errors.As(err, &unanswered):
 		kept = status.Code(unanswered.err)
+	case answer.RetryAfter > 0: // it was held here, and gax would sleep and repeat it on RESOURCE_EXHAUSTED
 	case errors.As(err, new(*ratelimit.WaitError)):
 		kept = codes.ResourceExhausted
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):

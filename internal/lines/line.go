@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/away"
 )
 
 // The gap between probes doubles from the first to the longest.
@@ -32,15 +34,17 @@ type line struct {
 	stuck  string
 	serial bool // the resource has refused every target while our own operation ran
 
-	waiting []*Place // in the order that they go
-	places  int      // that have not been left: waiting, sent, or running
-	running int      // operations that it admitted, whose end it will hear of
-	blind   bool     // its last call does not follow its operation
+	waiting []*Place       // in the order that they go
+	rosters [3]away.Roster // of the calls that do not wait, by priority
+	places  int            // that have not been left: waiting, sent, or running
+	running int            // operations that it admitted, whose end it will hear of
+	blind   bool           // its last call does not follow its operation
 
 	room      int // calls that may go because operations have ended
 	spare     int // calls that may go because probes were accepted
 	gap       time.Duration
 	probeAt   time.Time
+	formed    time.Time
 	refusedAt time.Time
 	moved     time.Time // the last acceptance
 	timer     *time.Timer
@@ -90,7 +94,7 @@ func (l *line) delayProbe(now time.Time) {
 	case l.running > 0:
 		longest = min(max(longestGap, now.Sub(l.moved)), longestGapWhileRunning)
 	case l.blind:
-		longest = min(max(2*longestGap/time.Duration(1+len(l.waiting)), shortestGap), longestGap)
+		longest = min(max(2*longestGap/time.Duration(1+l.length()), shortestGap), longestGap)
 	}
 	l.gap = min(l.gap, longest)
 	l.probeAt = now.Add(l.gap - rand.N(l.gap/4))
@@ -123,27 +127,27 @@ func (l *line) addRoom(now time.Time) {
 func (l *line) admit(now time.Time) {
 	if l.stuck != "" {
 		if i := l.firstBeside(l.stuck); i >= 0 {
-			l.letGo(i, secondLook)
+			l.countTurn(l.waiting[i], 1)
+			l.waiting[i].as = secondLook
+			l.letGo(i)
 		}
 		l.stuck = ""
 	}
-	for len(l.waiting) > 0 && (l.room > 0 || l.spare > 0 || !now.Before(l.probeAt)) {
-		as := probe
-		if l.room > 0 {
-			l.room, as = l.room-1, intoRoom
-		} else if l.spare > 0 {
-			l.spare, as = l.spare-1, afterProbe
+	var kept time.Time
+	for len(l.waiting) > 0 && l.hasTurn(now) {
+		p := l.waiting[0]
+		if kept = l.keptUntil(p, now); !kept.IsZero() {
+			break
 		}
-		if l.letGo(0, as); as == probe || l.isResource() {
-			l.delayProbe(now) // until its answer sets another time
-		}
+		l.letGo(0)
+		l.giveTurn(p, now)
 	}
 	if l.timer != nil {
 		l.timer.Stop()
 		l.timer = nil
 	}
 	if len(l.waiting) > 0 {
-		l.timer = time.AfterFunc(l.probeAt.Sub(now), func() {
+		l.timer = time.AfterFunc(cmp.Or(kept, l.probeAt).Sub(now), func() {
 			l.set.mu.Lock()
 			defer l.set.mu.Unlock()
 			l.admit(time.Now())
@@ -151,10 +155,25 @@ func (l *line) admit(now time.Time) {
 	}
 }
 
-func (l *line) letGo(i int, as admission) {
+func (l *line) hasTurn(now time.Time) bool {
+	return l.room > 0 || l.spare > 0 || !now.Before(l.probeAt)
+}
+
+// giveTurn spends the turn that the line has on a call.
+func (l *line) giveTurn(p *Place, now time.Time) {
+	if p.as = probe; l.room > 0 {
+		l.room, p.as = l.room-1, intoRoom
+	} else if l.spare > 0 {
+		l.spare, p.as = l.spare-1, afterProbe
+	}
+	if l.countTurn(p, 1); p.as == probe || l.isResource() {
+		l.delayProbe(now) // until its answer sets another time
+	}
+}
+
+func (l *line) letGo(i int) {
 	p := l.waiting[i]
 	l.remove(i)
-	p.as = as
 	close(p.admitted)
 }
 

@@ -41,6 +41,7 @@ type Set struct {
 
 	mu      sync.Mutex
 	lines   map[Key]*line
+	paces   map[Key]*pace
 	arrived int64
 	sweptAt time.Time
 }
@@ -97,7 +98,7 @@ func (s *Set) Refused(key Key, target string, had *Place) *Place {
 	now := time.Now()
 	l := s.lines[key]
 	if l == nil && len(s.lines) < maxLines {
-		l = &line{set: s, key: key, moved: now}
+		l = &line{set: s, key: key, formed: now, moved: now}
 		if key.Method == "" {
 			l.target = target
 		}
@@ -111,7 +112,10 @@ func (s *Set) Refused(key Key, target string, had *Place) *Place {
 	if l != nil {
 		as := notYet
 		if place = s.newPlace(l, target); had != nil && had.line == l {
-			as, place.number = had.as, had.number
+			// A visitor goes to the back of a resource's line, since the next may be for another part.
+			if as = had.as; !had.visits || !l.isResource() {
+				place.number = had.number
+			}
 		}
 		l.refused(as, target, now)
 	}
@@ -143,6 +147,7 @@ func (s *Set) Ended(c Change) {
 func (s *Set) sweep(now time.Time) {
 	if now.Sub(s.sweptAt) >= idleAfter/4 {
 		maps.DeleteFunc(s.lines, func(_ Key, l *line) bool { return l.isIdle(now) })
+		s.sweepPaces(now)
 		s.sweptAt = now
 		s.count.Store(int32(len(s.lines)))
 	}

@@ -30,6 +30,7 @@ type Place struct {
 	priority int
 	admitted chan struct{}
 	as       admission
+	visits   bool // the call does not wait
 	accepted bool
 	running  bool
 }
@@ -108,6 +109,9 @@ func (p *Place) leave(passTurn bool, now time.Time) {
 	l := p.line
 	if l.places--; p.running {
 		l.running--
+	}
+	if !p.accepted && p.as != notYet {
+		l.countTurn(p, -1)
 	}
 	if passTurn && p.as != notYet {
 		l.addRoom(now)

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -21,8 +22,15 @@ func AnswerOf(resp *http.Response) apicall.Answer {
 }
 
 // ResponseOf undoes [AnswerOf]. It returns nil for an answer that is an error.
+// The response has the answer's RetryAfter, if there is one, as a header.
 func ResponseOf(answer *apicall.Answer) *http.Response {
 	resp, _ := answer.Response.(*response)
+	if answer.RetryAfter > 0 && resp != nil {
+		header := make(http.Header, len(resp.Header)+1)
+		maps.Copy(header, resp.Header)
+		header.Set(apicall.RetryAfterHeader, answer.RetryAfter.String())
+		resp.Header = header
+	}
 	return (*http.Response)(resp)
 }
 

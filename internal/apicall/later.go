@@ -1,0 +1,35 @@
+package apicall
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// RetryAfterHeader is set on an error response to a call that does not wait, if
+// the call can be made again. It holds the time until then, as [time.Duration] writes it.
+const RetryAfterHeader = "Gcpsettle-Retry-After"
+
+// A LaterError is an error of a call that does not wait, and can be made again.
+type LaterError struct {
+	After time.Duration
+	// Obstacle is what the call would have waited for, if it was held here.
+	Obstacle string
+	// Err is what went wrong. It may be nil if there is an Obstacle.
+	Err error
+}
+
+func (e *LaterError) Error() string {
+	if e.Obstacle == "" {
+		return e.Err.Error()
+	}
+	return fmt.Sprintf("it would have to wait for %s; call again in %v", e.Obstacle, e.After.Round(time.Millisecond))
+}
+
+func (e *LaterError) Unwrap() error { return e.Err }
+
+// Timeout reports whether Err is a timeout. A *url.Error asks only the error that it holds.
+func (e *LaterError) Timeout() bool {
+	var cause interface{ Timeout() bool }
+	return errors.As(e.Err, &cause) && cause.Timeout()
+}

@@ -1,0 +1,192 @@
+// Package away keeps the positions of callers that do not wait. Such a caller
+// visits a queue or a line, goes if it can, and is otherwise told when to come
+// back. A free turn goes to whoever is there, so a wrong estimate idles nothing.
+// Calls that do wait are always there, so every other turn is kept from them for a
+// moment when a visitor is due.
+//
+// The package reads no clock and takes no lock.
+package away
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/moment"
+)
+
+const (
+	// Soonest is the least time for which a caller is sent away.
+	Soonest = 5 * time.Millisecond
+	// longest is the most that an estimate adds to a time that is known.
+	longest = time.Minute
+
+	// maxEntries bounds a roster. Further callers are told a time, and not expected.
+	maxEntries = 8192
+	// forgetAfter is how late a caller can be, and still have its position.
+	forgetAfter = 2 * time.Minute
+	// front is how many of the first callers a turn can be kept for.
+	front = 64
+
+	// A turn is kept past a caller's time for leastGrace, and longer where callers
+	// have been late, up to mostGrace.
+	leastGrace, mostGrace = 100 * time.Millisecond, 5 * time.Second
+	// Turns are kept for at most one part in so many of the time, so that late
+	// callers cannot stall those that wait. It is less when nobody comes.
+	keptShare, missedShare = 5, 20
+	// maxDebt is how far ahead of its share that time may run.
+	maxDebt = 30 * time.Second
+	// maxOwed is how many turns in a row can be kept.
+	maxOwed = 4
+)
+
+// An ID is the same each time that a caller makes the same call.
+type ID uint64
+
+// A Visit is one call that does not wait.
+type Visit struct {
+	ID ID
+	// Refused says that the call has had its request, and asks only for a time.
+	Refused bool
+	// NotBefore is the end of the server's hint, or zero.
+	NotBefore time.Time
+}
+
+// A Visitor is what embeds a [Visit].
+type Visitor interface{ Visiting() *Visit }
+
+// Visiting implements [Visitor].
+func (v *Visit) Visiting() *Visit { return v }
+
+type entry struct {
+	number int64 // in order of first arrival
+	due    time.Time
+}
+
+// A Roster lists callers that are alike, and have been told to come back. The zero
+// value is empty.
+type Roster struct {
+	expected []*entry        // by number, less those that are overdue
+	byID     map[ID][]*entry // several callers may make the same call
+	entries  int
+	seenAt   time.Time
+	sweptAt  time.Time
+	late     time.Duration // how late callers come: a decaying maximum
+
+	owed                 int // turns that waiting calls have had, beyond the visitors'
+	keptSince, keptUntil time.Time
+	paidAt               time.Time // when the time for which turns were kept is within its share again
+}
+
+// Len returns how many callers are expected.
+func (r *Roster) Len() int { return len(r.expected) }
+
+// Idle reports whether a new roster would do as well.
+func (r *Roster) Idle(now time.Time) bool { return r.entries == 0 && now.Sub(r.seenAt) > maxDebt }
+
+// Ahead returns how many expected callers first came before the one with that number.
+func (r *Roster) Ahead(number int64) int {
+	i, _ := slices.BinarySearchFunc(r.expected, number, func(e *entry, n int64) int { return cmp.Compare(e.number, n) })
+	return i
+}
+
+// Arrive takes a caller off the roster, and returns its number, or 0 if it is new.
+// One that comes early counts as new, since it may be another that makes the same call.
+func (r *Roster) Arrive(id ID, now time.Time) (number int64) {
+	r.seenAt = now
+	r.stopKeeping(now)
+	r.Sweep(now)
+	same := r.byID[id]
+	i := slices.IndexFunc(same, func(e *entry) bool { return e.due.Sub(now) < Soonest })
+	if i < 0 {
+		return 0
+	}
+	e := same[i]
+	r.setEntries(id, slices.Delete(same, i, i+1))
+	from := r.Ahead(e.number)
+	if at := slices.Index(r.expected[from:r.Ahead(e.number+1)], e); at >= 0 {
+		r.expected = slices.Delete(r.expected, from+at, from+at+1)
+	}
+	r.late = max(min(now.Sub(e.due), mostGrace), r.late-r.late/8)
+	return e.number
+}
+
+// Expect lists a caller that has been told to come back at due.
+func (r *Roster) Expect(id ID, number int64, due, now time.Time) {
+	if r.seenAt = now; r.entries >= maxEntries {
+		return
+	}
+	if r.byID == nil {
+		r.byID = map[ID][]*entry{}
+	}
+	e := &entry{number, due}
+	r.setEntries(id, append(r.byID[id], e))
+	r.expected = slices.Insert(r.expected, r.Ahead(number), e)
+}
+
+func (r *Roster) setEntries(id ID, entries []*entry) {
+	r.entries += len(entries) - len(r.byID[id])
+	if r.byID[id] = entries; len(entries) == 0 {
+		delete(r.byID, id)
+	}
+}
+
+// Sweep drops the callers that have not come back, once in a while.
+func (r *Roster) Sweep(now time.Time) {
+	if now.Sub(r.sweptAt) < time.Second {
+		return
+	}
+	r.sweptAt = now
+	r.expected = slices.DeleteFunc(r.expected, func(e *entry) bool { return now.Sub(e.due) > r.grace()+time.Second })
+	for id, same := range r.byID {
+		r.setEntries(id, slices.DeleteFunc(same, func(e *entry) bool { return now.Sub(e.due) > forgetAfter }))
+	}
+}
+
+func (r *Roster) grace() time.Duration { return min(leastGrace+2*r.late, mostGrace) }
+
+// Owe counts turns: 1 for one that a waiting call has had, and -1 for a visitor's.
+// A turn that Google refuses is taken back.
+func (r *Roster) Owe(turns int) { r.owed = min(max(r.owed+turns, -1), maxOwed) }
+
+// Owed reports whether the next turn is the visitors'.
+func (r *Roster) Owed() bool { return r.owed > 0 }
+
+// Keep returns until when a turn that is free now is kept for a caller who is due
+// within lead, or zero if it is not kept.
+func (r *Roster) Keep(lead time.Duration, now time.Time) time.Time {
+	if now.Before(r.keptUntil) {
+		return r.keptUntil
+	}
+	if r.stopKeeping(now); r.paidAt.Sub(now) > maxDebt {
+		return time.Time{}
+	}
+	for _, e := range r.expected[:min(len(r.expected), front)] {
+		if until := e.due.Add(r.grace()); e.due.Sub(now) <= lead && now.Before(until) {
+			r.keptSince, r.keptUntil = now, moment.Earliest(r.keptUntil, until)
+		}
+	}
+	return r.keptUntil
+}
+
+func (r *Roster) stopKeeping(now time.Time) {
+	if r.keptUntil.IsZero() {
+		return
+	}
+	cost := keptShare * now.Sub(r.keptSince)
+	if !now.Before(r.keptUntil) {
+		cost = missedShare * r.keptUntil.Sub(r.keptSince)
+	}
+	r.paidAt, r.keptUntil = moment.Latest(r.paidAt, r.keptSince).Add(cost), time.Time{}
+}
+
+// Stagger returns how long after the first caller one with so many ahead of it
+// should come, if each is to come that gap after the last. Much can change in a long
+// wait, so those at the back come sooner, at random moments, for a new estimate.
+func Stagger(ahead int, gap time.Duration) time.Duration {
+	if float64(ahead)*float64(gap) > float64(longest) {
+		return longest - rand.N(longest/2)
+	}
+	return time.Duration(ahead) * gap
+}

@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apicall"
+	"github.com/gcpsettle/gcpsettle/internal/away"
+	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/moment"
+	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/ratelimit"
+)
+
+const (
+	// maxIdentified is how much of a body tells one call from another.
+	maxIdentified = 64 << 10
+	// latestRepeat is the longest wait after which a change that may have been
+	// applied is sure to get the same requestId.
+	latestRepeat = time.Minute
+)
+
+// A visit is a request that does not wait. It has one attempt at most, and where
+// another request would wait, its caller is told when to call again.
+type visit struct {
+	*request
+	id      away.ID // 0 until it is needed
+	setback setback // of the same call's earlier visits
+}
+
+// A visitor is a visit as a [ratelimit.Caller].
+type visitor struct {
+	*caller
+	away.Visit
+}
+
+// visit is send for a request that does not wait.
+func (r request) visit() apicall.Answer {
+	v, setbacks := visit{request: &r}, &r.call.engine.setbacks
+	if setbacks.inUse() {
+		v.setback = setbacks.get(v.identify())
+	}
+	if err := v.admit(); err != nil {
+		r.sender.Abandon()
+		var later *apicall.LaterError
+		if !errors.As(err, &later) {
+			return r.giveUp(err)
+		}
+		answer := r.notSent(later)
+		answer.RetryAfter, answer.Verdict = later.After, &refusal.Verdict{Kind: refusal.Rate}
+		return answer
+	}
+	answer := r.sender.Send(r.context())
+	if answer.Status >= firstErrorStatus {
+		v.judge(&answer)
+	}
+	gated := r.report(&answer)
+	if answer.Kind() == refusal.Final {
+		if answer.OK() && !v.setback.since.IsZero() {
+			setbacks.forget(v.id)
+		}
+		return answer
+	}
+	if answer.RetryAfter = v.retryAfter(answer.Verdict, gated); answer.OK() {
+		answer.RetryAfter = 0 // a success that was cut is for settling to judge
+	}
+	if answer.Err != nil && answer.RetryAfter > 0 {
+		answer.Err = &apicall.LaterError{After: answer.RetryAfter, Err: answer.Err}
+	}
+	if answer.Kind() == refusal.Unsent && answer.Err != nil && !r.isPoll() {
+		answer.Err = r.notSent(answer.Err).Err
+	}
+	return answer
+}
+
+// identify returns what is the same each time that the call is made, which its requestId is not.
+func (v *visit) identify() away.ID {
+	if v.id != 0 {
+		return v.id
+	}
+	d, digest := v.description, fnv.New64a()
+	_, _ = fmt.Fprintln(digest, d.Verb, d.URL.Host, d.URL.Path, d.QuotaProject())
+	for param := range strings.SplitSeq(d.URL.RawQuery, "&") {
+		if name, _, _ := strings.Cut(param, "="); name != "requestId" && name != "request_id" {
+			_, _ = io.WriteString(digest, param)
+		}
+	}
+	if d.GetBody != nil {
+		if body, err := d.GetBody(); err == nil {
+			start, _ := io.ReadAll(io.LimitReader(body, maxIdentified))
+			_ = body.Close()
+			object, _ := jsonscan.Scan(start)
+			_, _ = digest.Write(bytes.Replace(start, []byte(object.Text("requestId")), nil, 1))
+		}
+	}
+	v.id = away.ID(digest.Sum64())
+	return v.id
+}
+
+// admit is throttle for a visit. If it cannot go now, the error is an [*apicall.LaterError].
+func (v *visit) admit() error {
+	c, d, s := v.call, v.description, &v.setback
+	if err := v.context().Err(); err != nil {
+		return err
+	}
+	// A generated client repeats some calls by itself, and sleeps in between. It stops at this error.
+	if wait := time.Until(s.due); wait >= away.Soonest && d.ByGeneratedClient() {
+		return &apicall.LaterError{After: wait, Obstacle: "the pause after its last failure"}
+	}
+	if c.engine.Limiter == nil {
+		return nil
+	}
+	if s.kind.Outage() && !c.engine.outages.admits(d) {
+		return &apicall.LaterError{After: v.backOff(&refusal.Verdict{Kind: s.kind}), Obstacle: "the end of an outage"}
+	}
+	if set := c.lines(); !d.Route.Read && set.InUse() {
+		if c.place = set.Find(c.change()); c.place != nil && !c.place.Visit(v.identify(), int(c.settings.Priority)) {
+			after := v.comeBackAt(c.place.ReturnAt(int(c.settings.Priority)))
+			return &apicall.LaterError{After: after, Obstacle: "other operations in " + c.place.Key().Name}
+		}
+	}
+	var ask ratelimit.Request
+	v.describe(&ask)
+	var goes bool
+	if v.turn.ticket, goes = c.engine.Limiter.Try(ask); goes {
+		return nil
+	}
+	return v.askBucket(ask, away.Visit{})
+}
+
+func (v *visit) askBucket(ask ratelimit.Request, about away.Visit) (err error) {
+	about.ID = v.identify()
+	ask.Caller = &visitor{(*caller)(v.call), about}
+	v.turn.ticket, err = v.call.engine.Limiter.Acquire(v.context(), ask)
+	var wait *ratelimit.WaitError
+	if !errors.As(err, &wait) {
+		return err
+	}
+	obstacle := fmt.Sprintf("the rate limit of %v", wait.Key)
+	if wait.Quota != "" {
+		obstacle = fmt.Sprintf("quota %q of %v", wait.Quota, wait.Key)
+	}
+	return &apicall.LaterError{After: v.comeBackAt(wait.OpensAt), Obstacle: obstacle, Err: wait}
+}
+
+// comeBackAt keeps the call's position in its line, if it has one, and returns the time until due.
+func (v *visit) comeBackAt(due time.Time) time.Duration {
+	if c := v.call; c.place != nil && !v.isPoll() {
+		c.place.Expect(v.identify(), int(c.settings.Priority), due)
+	}
+	return max(time.Until(due), away.Soonest)
+}
+
+// judge is reconsider for a visit. The time that a caller's test allows runs from call to call.
+func (v *visit) judge(answer *apicall.Answer) {
+	if len(v.setback.testEnds) == len(v.call.settings.ResendTests) {
+		v.past = &history{testEnds: v.setback.testEnds}
+	}
+	if v.reconsider(answer); v.past != nil {
+		v.setback.testEnds, v.past = v.past.testEnds, nil
+	}
+	if answer.Kind() == refusal.Accepted && !time.Now().Before(answer.Verdict.Until) {
+		answer.Verdict.Kind = refusal.Final
+	}
+}
+
+// retryAfter returns when to repeat an attempt that time may cure, or 0 if that is not safe.
+func (v *visit) retryAfter(verdict *refusal.Verdict, gated bool) time.Duration {
+	c, d, hinted := v.call, v.description, time.Now().Add(verdict.Hint)
+	switch {
+	case verdict.Kind.Ambiguous() && !d.Route.Read:
+		if !d.Repeatable() || verdict.Hint > latestRepeat {
+			return 0
+		}
+		return min(v.backOff(verdict), latestRepeat)
+	case gated && verdict.Kind == refusal.Rate:
+		var (
+			ask   ratelimit.Request
+			later *apicall.LaterError
+		)
+		v.describe(&ask)
+		if ask.Previous = v.turn.ticket; errors.As(v.askBucket(ask, away.Visit{Refused: true, NotBefore: hinted}), &later) {
+			return later.After
+		}
+	case gated:
+		return v.comeBackAt(moment.Latest(c.place.ReturnAt(int(c.settings.Priority)), hinted))
+	}
+	return v.backOff(verdict)
+}
+
+// backOff returns the pause after a failure that no gate or line times.
+func (v *visit) backOff(verdict *refusal.Verdict) time.Duration {
+	pause := v.setback.add(verdict, time.Now())
+	v.call.engine.setbacks.put(v.identify(), v.setback)
+	return pause
+}
