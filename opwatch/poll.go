@@ -71,6 +71,9 @@ func (f *follower) ask(ctx context.Context, q query) (document, *pollError) {
 	}
 	if !answer.OK() {
 		err := fmt.Errorf("HTTP %d: %s", answer.Status, tidy(answer.Message(poll)))
+		if answer.RetryAfter > 0 {
+			err = &apicall.LaterError{After: answer.RetryAfter, Err: err}
+		}
 		return document{}, &pollError{err: err, status: answer.Status, lasting: lasting, hint: answer.Hint()}
 	}
 	body, sent := answer.Response.Peek(), answer.Response.Sent()

@@ -92,9 +92,10 @@ type Call struct {
 	ctx      context.Context // with the call's span, once it has one
 	settings *Settings
 	limits   timelimit.Limits
-	trace    *trace       // nil until there is something to report
-	place    *lines.Place // nil unless it is in a line
-	again    again        // zero for a read
+	trace    *trace        // nil until there is something to report
+	place    *lines.Place  // nil unless it is in a line
+	body     rejoin.Digest // zero unless it does not wait
+	again    again         // zero for a read
 }
 
 // Run takes a call to its end.
@@ -132,6 +133,7 @@ func (c *Call) send() (apicall.Answer, ending) {
 			return answer, untried
 		}
 	}
+	c.digestBody()
 	c.adapter.Prepare(c.settings)
 	for {
 		var own request

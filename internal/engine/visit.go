@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -11,19 +10,15 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/away"
-	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 	"github.com/gcpsettle/gcpsettle/internal/moment"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
+	"github.com/gcpsettle/gcpsettle/internal/rejoin"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 )
 
-const (
-	// maxIdentified is how much of a body tells one call from another.
-	maxIdentified = 64 << 10
-	// latestRepeat is the longest wait after which a change that may have been
-	// applied is sure to get the same requestId.
-	latestRepeat = time.Minute
-)
+// latestRepeat is the longest pause after a change that may have been applied. The
+// same call has the same requestId only if it comes soon.
+const latestRepeat = rejoin.Window / 2
 
 // A visit is a request that does not wait. It has one attempt at most, and where
 // another request would wait, its caller is told when to call again.
@@ -40,8 +35,8 @@ type visitor struct {
 }
 
 // visit is send for a request that does not wait.
-func (r request) visit() apicall.Answer {
-	v, setbacks := visit{request: &r}, &r.call.engine.setbacks
+func (r *request) visit() apicall.Answer {
+	v, setbacks := visit{request: r}, &r.call.engine.setbacks
 	if setbacks.inUse() {
 		v.setback = setbacks.get(v.identify())
 	}
@@ -61,13 +56,17 @@ func (r request) visit() apicall.Answer {
 	}
 	gated := r.report(&answer)
 	if answer.Kind() == refusal.Final {
-		if answer.OK() && !v.setback.since.IsZero() {
+		if r.interrupted = answer.Err != nil; answer.OK() && !v.setback.since.IsZero() {
 			setbacks.forget(v.id)
 		}
 		return answer
 	}
 	if answer.RetryAfter = v.retryAfter(answer.Verdict, gated); answer.OK() {
 		answer.RetryAfter = 0 // a success that was cut is for settling to judge
+	}
+	if r.past = newHistory(); answer.Kind().Ambiguous() {
+		r.past.add(answer, gated, r.description.Route.Read)
+		r.limits.MayBeApplied(r.description.KeyLifetime())
 	}
 	if answer.Err != nil && answer.RetryAfter > 0 {
 		answer.Err = &apicall.LaterError{After: answer.RetryAfter, Err: answer.Err}
@@ -76,6 +75,14 @@ func (r request) visit() apicall.Answer {
 		answer.Err = r.notSent(answer.Err).Err
 	}
 	return answer
+}
+
+// digestBody notes what tells a call that does not wait from others with its URL. It
+// comes before Prepare. A body that is a stream is left unread.
+func (c *Call) digestBody() {
+	if c.settings.Mode == NonBlocking && c.GetBody != nil {
+		c.body, _ = rejoin.BodyOf(func(w io.Writer) bool { return c.adapter.WriteBody(c.ctx, w) })
+	}
 }
 
 // identify returns what is the same each time that the call is made, which its requestId is not.
@@ -90,13 +97,8 @@ func (v *visit) identify() away.ID {
 			_, _ = io.WriteString(digest, param)
 		}
 	}
-	if d.GetBody != nil {
-		if body, err := d.GetBody(); err == nil {
-			start, _ := io.ReadAll(io.LimitReader(body, maxIdentified))
-			_ = body.Close()
-			object, _ := jsonscan.Scan(start)
-			_, _ = digest.Write(bytes.Replace(start, []byte(object.Text("requestId")), nil, 1))
-		}
+	if !v.isPoll() {
+		_, _ = digest.Write(v.call.body[:])
 	}
 	v.id = away.ID(digest.Sum64())
 	return v.id
@@ -174,7 +176,7 @@ func (v *visit) retryAfter(verdict *refusal.Verdict, gated bool) time.Duration {
 	c, d, hinted := v.call, v.description, time.Now().Add(verdict.Hint)
 	switch {
 	case verdict.Kind.Ambiguous() && !d.Route.Read:
-		if !d.Repeatable() || verdict.Hint > latestRepeat {
+		if !c.keepsKey() || verdict.Hint > latestRepeat {
 			return 0
 		}
 		return min(v.backOff(verdict), latestRepeat)
@@ -191,6 +193,18 @@ func (v *visit) retryAfter(verdict *refusal.Verdict, gated bool) time.Duration {
 		return v.comeBackAt(moment.Latest(c.place.ReturnAt(int(c.settings.Priority)), hinted))
 	}
 	return v.backOff(verdict)
+}
+
+// keepsKey reports whether a change that is made again soon will have the key that it has now.
+func (c *Call) keepsKey() bool {
+	if e := c.again.earlier; !c.Repeatable() || e != nil && time.Until(e.Expires) < rejoin.Window {
+		return false
+	}
+	if c.again.requestID == "" {
+		return true // the key is the caller's own
+	}
+	_, known := c.identity()
+	return known && !c.settings.NoJoining
 }
 
 // backOff returns the pause after a failure that no gate or line times.
