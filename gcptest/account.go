@@ -60,6 +60,14 @@ func createAccount(s *Server, c *call) reply {
 	return getResource(s, c, r)
 }
 
+// updateAccount changes only the display name, which is all that IAM's reference allows it.
+func updateAccount(s *Server, c *call, r *resource) reply {
+	delete(r.doc, "displayName")
+	r.doc.copyFrom(c.doc, "displayName")
+	s.record(c)
+	return getResource(s, c, r)
+}
+
 // inAccount guards a method of an account or of its keys.
 func inAccount(h handler) handler {
 	return func(s *Server, c *call) reply {

@@ -55,7 +55,7 @@ func routeCompute(c *call, p []string) {
 	case c.is(http.MethodPost, p, 1):
 		c.target(k, c.doc.text("name"), "insert", insertCompute)
 	case c.is(http.MethodGet, p, 2):
-		c.target(k, p[1], "get", existing(getResource))
+		c.target(k, p[1], "get", existingCompute(getResource))
 	case c.is(http.MethodDelete, p, 2):
 		c.target(k, p[1], "delete", mutable(deleteCompute))
 	case c.is(http.MethodPatch, p, 2):
@@ -69,7 +69,7 @@ func routeCompute(c *call, p []string) {
 
 // mutable is like existing, but refuses a resource that is being made or deleted.
 func mutable(f func(*Server, *call, *resource) reply) handler {
-	return existing(func(s *Server, c *call, r *resource) reply {
+	return existingCompute(func(s *Server, c *call, r *resource) reply {
 		if r.busy != nil {
 			return notReady(r.name)
 		}
@@ -108,6 +108,11 @@ func (s *Server) usable(c *call, names []string) (reply, bool) {
 }
 
 func deleteCompute(s *Server, c *call, r *resource) reply {
+	if group, m := s.findMember(c); m != nil {
+		// A group replaces a member that is deleted, under the same name.
+		return s.start(c, change{operationType: "delete", target: r, guard: r, during: instanceStates.deleting,
+			commit: func() { s.rebuild(group, m) }})
+	}
 	for user := range s.store.users[r.name] {
 		return fail(http.StatusBadRequest, "resourceInUseByAnotherResource",
 			"The %s resource '%s' is already being used by '%s'", r.kind.singular(), r.name, user)
@@ -130,6 +135,9 @@ func (s *Server) edit(c *call, r *resource, apply func(document)) reply {
 		return rep
 	}
 	return s.start(c, change{operationType: c.verb, target: r, commit: func() {
+		if r.kind.collection == groupCollection {
+			s.members(r)
+		}
 		apply(r.doc)
 		s.store.use(r, references(r, r.doc))
 	}})
@@ -223,7 +231,7 @@ func (s *Server) computePage(c *call, parent string) (items []*resource, next st
 	if err != nil {
 		return nil, "", err
 	}
-	items, next = c.page(s.store.list(parent, c.kind), func(r *resource) bool {
+	items, next = c.page(s.withMembers(c, parent), func(r *resource) bool {
 		return len(terms) == 0 || terms.accept(s.show(c, r))
 	})
 	return items, next, nil

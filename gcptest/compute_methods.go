@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"strconv"
 )
 
@@ -31,7 +32,7 @@ func routeComputeMethod(c *call, k *kind, id, verb string) {
 	case "instanceGroupManagers.setTargetPools":
 		h = mutable(setFields("targetPools"))
 	case "instanceGroupManagers.recreateInstances":
-		h = mutable(setFields())
+		h = mutable(recreateInstances)
 	case "instanceGroupManagers.resize":
 		h = mutable(resizeGroup)
 	case "instanceGroupManagers.listManagedInstances":
@@ -40,6 +41,26 @@ func routeComputeMethod(c *call, k *kind, id, verb string) {
 		return
 	}
 	c.target(k, id, verb, h)
+}
+
+// routeAddHealthCheck is apart from the other methods, since a Fallback keeps it.
+func routeAddHealthCheck(c *call) {
+	p := c.path[max(len(c.path)-5, 0):]
+	if c.is(http.MethodPost, p, 5) && c.parent == "projects/"+c.Project+"/regions/"+p[1] && p[2] == "targetPools" && p[4] == "addHealthCheck" {
+		c.target(computeKinds[p[2]], p[3], p[4], mutable(addHealthCheck))
+	}
+}
+
+func addHealthCheck(s *Server, c *call, r *resource) reply {
+	return s.edit(c, r, func(d document) {
+		checks := field[[]string](d, "healthChecks")
+		for _, added := range field[[]document](c.doc, "healthChecks") {
+			if link := added.text("healthCheck"); !slices.Contains(checks, link) {
+				checks = append(checks, link)
+			}
+		}
+		d.set("healthChecks", checks)
+	})
 }
 
 func setLabels(s *Server, c *call, r *resource) reply {
@@ -96,34 +117,4 @@ func decorateGroup(c *call, r *resource, d document) {
 	d["status"] = fmt.Appendf(nil, `{"isStable":%[1]t,"versionTarget":{"isReached":%[1]t}}`, stable)
 	d["currentActions"] = fmt.Appendf(nil, `{%q:%d}`, action, field[int](d, "targetSize"))
 	d.set("instanceGroup", c.link(r.parent()+"/instanceGroups/"+path.Base(r.name)))
-}
-
-// maxGroupSize is Google's largest managed instance group.
-const maxGroupSize = 4000
-
-// listManagedInstances makes the members up: they are not in the instances collection.
-func listManagedInstances(_ *Server, c *call, r *resource) reply {
-	member := struct {
-		Name           string `json:"name"`
-		Instance       string `json:"instance"`
-		InstanceStatus string `json:"instanceStatus"`
-		CurrentAction  string `json:"currentAction"`
-	}{InstanceStatus: "RUNNING", CurrentAction: "NONE"}
-	if r.status() != groupStates.ready {
-		member.InstanceStatus, member.CurrentAction = "PROVISIONING", "CREATING"
-	}
-	zone, base := r.location, r.doc.text("baseInstanceName")
-	if zone == regionOf(zone) {
-		zone += "-a"
-	}
-	if base == "" {
-		base = c.id
-	}
-	var members []json.RawMessage
-	for i := range min(field[int](r.doc, "targetSize"), maxGroupSize) {
-		member.Name = fmt.Sprintf("%s-%04d", base, i)
-		member.Instance = c.link("projects/" + r.project + "/zones/" + zone + "/instances/" + member.Name)
-		members = append(members, encode(member))
-	}
-	return c.list("", "managedInstances", members, "")
 }

@@ -163,6 +163,9 @@ func splitPrefix(path []string) (service Service, version string, rest []string)
 
 // resolve adds what only the state can tell.
 func (s *Server) resolve(c *call) {
+	if c.handle == nil && s.routeSupport(c) {
+		return
+	}
 	if c.handle == nil && (s.Fallback == nil || s.ownsSetup) && s.routeSetup(c) {
 		return
 	}

@@ -46,6 +46,7 @@ var setupRoutes = []setupRoute{
 	{accountKind, "create", http.MethodPost, "projects/*/serviceAccounts", createAccount},
 	{accountKind, "list", http.MethodGet, "projects/*/serviceAccounts", listSeen("accounts")},
 	{accountKind, "get", http.MethodGet, "projects/*/serviceAccounts/*", inAccount(existing(getResource))},
+	{accountKind, "update", http.MethodPut, "projects/*/serviceAccounts/*", inAccount(existing(updateAccount))},
 	{accountKind, "delete", http.MethodDelete, "projects/*/serviceAccounts/*", inAccount(existing(deleteAtOnce))},
 	{accountKind, "getIamPolicy", http.MethodPost, "projects/*/serviceAccounts/*", inAccount(getPolicy)},
 	{accountKind, "setIamPolicy", http.MethodPost, "projects/*/serviceAccounts/*", inAccount(setPolicy)},

@@ -57,6 +57,10 @@ type resource struct {
 	bare bool
 	// updates counts the patches that a standard resource has had.
 	updates int
+	// members are a managed instance group's, content an object's, and dns a DNS zone's.
+	members []*member
+	content []byte
+	dns     *zoneData
 }
 
 func (r *resource) status() string {

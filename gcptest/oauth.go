@@ -1,0 +1,107 @@
+package gcptest
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+const (
+	oauth Service = "oauth2"
+
+	// tokenPrefix begins an access token. The rest is its owner's email, so that a
+	// renewed token is still the same user to a PerUser quota.
+	tokenPrefix  = "gcptest."
+	tokenSeconds = 3599
+)
+
+// oauthRoutes are the token endpoints, by path. The longer paths are those on www.googleapis.com.
+var oauthRoutes = map[string]struct {
+	action string
+	handle handler
+}{
+	"/token":               {"tokens.create", createToken},
+	"/oauth2/v4/token":     {"tokens.create", createToken},
+	"/tokeninfo":           {"tokens.get", getToken},
+	"/oauth2/v2/tokeninfo": {"tokens.get", getToken},
+	"/oauth2/v3/tokeninfo": {"tokens.get", getToken},
+}
+
+// routeOAuth points the call at a token endpoint, and reports whether it is for one.
+func routeOAuth(c *call) bool {
+	route, ok := oauthRoutes[c.URL.Path]
+	if !ok || !c.guessed && c.Service != oauth {
+		return false
+	}
+	c.Service, c.Class, c.Action, c.handle = oauth, Read, route.action, route.handle
+	c.malformed = nil // The body is a form.
+	return true
+}
+
+// formValue returns a parameter from the call's form, or else from its query.
+func (c *call) formValue(name string) string {
+	form, _ := url.ParseQuery(string(c.body))
+	return cmp.Or(form.Get(name), c.query.Get(name))
+}
+
+// oauthError is an error in the form of RFC 6749, and not in that of Google's APIs.
+func oauthError(code, description string) reply {
+	return reply{status: http.StatusBadRequest, body: encode(struct {
+		Code        string `json:"error"`
+		Description string `json:"error_description"`
+	}{code, description})}
+}
+
+// createToken takes a service account's assertion or a user's refresh token, and verifies neither.
+func createToken(_ *Server, c *call) reply {
+	email := fakeUser
+	switch grant := c.formValue("grant_type"); grant {
+	case "refresh_token":
+	case "urn:ietf:params:oauth:grant-type:jwt-bearer":
+		if email = issuerOf(c.formValue("assertion")); email == "" {
+			return oauthError("invalid_grant", "The assertion is not a JWT with an issuer.")
+		}
+	default:
+		return oauthError("unsupported_grant_type", "Invalid grant_type: "+grant)
+	}
+	return c.ok(encode(struct {
+		Token   string `json:"access_token"`
+		Type    string `json:"token_type"`
+		Seconds int    `json:"expires_in"`
+	}{tokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(email)), "Bearer", tokenSeconds}))
+}
+
+func issuerOf(jwt string) string {
+	parts := strings.Split(jwt, ".")
+	if len(parts) != 3 {
+		return ""
+	}
+	payload, _ := base64.RawURLEncoding.DecodeString(parts[1])
+	claims, _ := parseDocument(payload)
+	return claims.text("iss")
+}
+
+// getToken describes any token, since the fake checks no credentials.
+func getToken(_ *Server, c *call) reply {
+	token := c.formValue("access_token")
+	if token == "" {
+		return oauthError("invalid_token", "Invalid Value")
+	}
+	email := fakeUser
+	if owner, ours := strings.CutPrefix(token, tokenPrefix); ours {
+		decoded, _ := base64.RawURLEncoding.DecodeString(owner)
+		email = string(decoded)
+	}
+	d := document{}
+	d.set("email", email)
+	d.set("scope", "https://www.googleapis.com/auth/cloud-platform")
+	// Only v2 sends a number as a number.
+	if strings.Contains(c.URL.Path, "/v2/") {
+		d.set("expires_in", tokenSeconds)
+	} else {
+		d.set("expires_in", string(encode(tokenSeconds)))
+	}
+	return c.ok(encode(d))
+}
