@@ -2,9 +2,6 @@
 package scenario
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/gcptest"
@@ -13,32 +10,61 @@ import (
 // A Scenario is a set of rules for the fake.
 type Scenario struct {
 	Name, About string
-	apply       func(*gcptest.Server)
+	start       func(*gcptest.Server) stop
 }
+
+// A stop withdraws a scenario's rules.
+type stop = func()
+
+// noRoom is a create that is accepted, and then meets a stockout.
+var noRoom = gcptest.Outcome{Duration: 2 * time.Second, Failure: &gcptest.Failure{Code: gcptest.Stockout}}
 
 // All returns the scenarios.
 func All() []Scenario {
 	return []Scenario{
-		{"healthy", "every operation succeeds after 1 s", func(*gcptest.Server) {}},
-		{"slow", "every operation takes 30 s", func(s *gcptest.Server) {
-			s.Plan(gcptest.Match{}, gcptest.Outcome{Duration: 30 * time.Second})
+		{"healthy", "every operation succeeds after 1 s", func(*gcptest.Server) stop { return func() {} }},
+		{"slow", "every operation takes 30 s", func(s *gcptest.Server) stop {
+			return s.Plan(gcptest.Match{}, gcptest.Outcome{Duration: 30 * time.Second})
 		}},
-		{"stockout", "creating a disk or an instance is accepted, and fails 2 s later", func(s *gcptest.Server) {
-			for _, action := range []string{"disks.insert", "instances.insert"} {
-				s.Plan(gcptest.Match{Service: gcptest.Compute, Action: action},
-					gcptest.Outcome{Duration: 2 * time.Second, Failure: &gcptest.Failure{Code: gcptest.Stockout}})
-			}
+		{"stockout", "creating a disk or an instance is accepted, and fails 2 s later", func(s *gcptest.Server) stop {
+			stopDisks := s.Plan(gcptest.Match{Service: gcptest.Compute, Action: "disks.insert"}, noRoom)
+			stopInstances := s.Plan(gcptest.Match{Service: gcptest.Compute, Action: "instances.insert"}, noRoom)
+			return func() { stopDisks(); stopInstances() }
 		}},
-		{"failed-cluster", "creating a GKE cluster fails after 2 s, and leaves it in ERROR", func(s *gcptest.Server) {
-			s.Plan(gcptest.Match{Action: "clusters.create"},
+		{"stockout-once", "the first disk meets a stockout, and later ones succeed", func(s *gcptest.Server) stop {
+			once := noRoom
+			once.Times = 1
+			return s.Plan(gcptest.Match{Service: gcptest.Compute, Action: "disks.insert"}, once)
+		}},
+		{"failed-firewall", "creating the first firewall rule fails after 2 s, as does each retry", func(s *gcptest.Server) stop {
+			var doomed string
+			return s.PlanFunc(func(r gcptest.Request) *gcptest.Outcome {
+				if r.Action != "firewalls.insert" || doomed != "" && doomed != r.Resource {
+					return nil
+				}
+				doomed = r.Resource
+				return &gcptest.Outcome{Duration: 2 * time.Second, Failure: &gcptest.Failure{
+					Code: "QUOTA_EXCEEDED", Message: "Quota 'FIREWALLS' exceeded. Limit: 100.0 globally.",
+				}}
+			})
+		}},
+		{"failed-cluster", "creating a GKE cluster fails after 2 s, and leaves it in ERROR", func(s *gcptest.Server) stop {
+			return s.Plan(gcptest.Match{Action: "clusters.create"},
 				gcptest.Outcome{Duration: 2 * time.Second, Failure: &gcptest.Failure{Code: "RESOURCE_EXHAUSTED", KeepResource: true}})
 		}},
-		{"quota", "each bucket admits 5 requests in 10 s", func(s *gcptest.Server) {
-			s.SetQuota(gcptest.Match{}, gcptest.Quota{Limit: 5, Window: 10 * time.Second})
+		{"quota", "each bucket admits 5 requests in 10 s", func(s *gcptest.Server) stop {
+			return s.SetQuota(gcptest.Match{}, gcptest.Quota{Limit: 5, Window: 10 * time.Second})
 		}},
-		{"poll-quota", "the first poll about each resource gets a quota refusal", func(s *gcptest.Server) {
+		{"spent-quota", "Compute refuses every read for 130 s, from the first", func(s *gcptest.Server) stop {
+			return s.Inject(gcptest.Match{Service: gcptest.Compute, Class: gcptest.Read},
+				gcptest.Fault{Kind: gcptest.RateLimit, For: 130 * time.Second})
+		}},
+		{"iam-429", "the first request to IAM gets a 429", func(s *gcptest.Server) stop {
+			return s.Inject(gcptest.Match{Service: "iam"}, gcptest.Fault{Kind: gcptest.RateLimit, Times: 1})
+		}},
+		{"poll-quota", "the first poll about each resource gets a quota refusal", func(s *gcptest.Server) stop {
 			polled := map[string]bool{}
-			s.InjectFunc(func(r gcptest.Request) *gcptest.Fault {
+			return s.InjectFunc(func(r gcptest.Request) *gcptest.Fault {
 				if r.Class != gcptest.Poll || polled[r.Resource] {
 					return nil
 				}
@@ -46,34 +72,17 @@ func All() []Scenario {
 				return &gcptest.Fault{Kind: gcptest.RateLimit}
 			})
 		}},
-		{"flaky", "every other request gets a 503, starting with the first", func(s *gcptest.Server) {
+		{"flaky", "every other request gets a 503, starting with the first", func(s *gcptest.Server) stop {
 			fail := false
-			s.InjectFunc(func(gcptest.Request) *gcptest.Fault {
+			return s.InjectFunc(func(gcptest.Request) *gcptest.Fault {
 				if fail = !fail; fail {
 					return &gcptest.Fault{}
 				}
 				return nil
 			})
 		}},
-		{"lag", "a new project, API, service account, key or policy takes 20 s to spread", func(s *gcptest.Server) {
-			s.SetLag(gcptest.Match{}, 20*time.Second)
+		{"lag", "a new project, API, service account, key or policy takes 20 s to spread", func(s *gcptest.Server) stop {
+			return s.SetLag(gcptest.Match{}, 20*time.Second)
 		}},
 	}
-}
-
-// New returns a fake that plays the named scenarios. Where they disagree, the last wins.
-func New(names ...string) (*gcptest.Server, error) {
-	server, all := &gcptest.Server{DisableLog: true}, All()
-	for _, name := range names {
-		i := slices.IndexFunc(all, func(s Scenario) bool { return s.Name == name })
-		if i < 0 {
-			var known []string
-			for _, s := range all {
-				known = append(known, s.Name)
-			}
-			return nil, fmt.Errorf("there is no scenario %q; choose from %s", name, strings.Join(known, ", "))
-		}
-		all[i].apply(server)
-	}
-	return server, nil
 }
