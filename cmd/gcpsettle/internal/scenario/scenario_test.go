@@ -15,14 +15,18 @@ import (
 func TestEachScenarioDoesWhatItSays(t *testing.T) {
 	// The statuses of a cluster's create, a disk's insert and six polls, and what exists 5 s later.
 	wants := map[string]string{
-		"healthy":        "200 200 200 200 200 200 200 200 RUNNING READY",
-		"slow":           "200 200 200 200 200 200 200 200 PROVISIONING CREATING",
-		"stockout":       "200 200 200 200 200 200 200 200 RUNNING",
-		"failed-cluster": "200 200 200 200 200 200 200 200 ERROR READY",
-		"quota":          "200 200 200 200 200 200 200 403 RUNNING READY",
-		"poll-quota":     "200 200 403 200 200 200 200 200 RUNNING READY",
-		"flaky":          "503 200 503 200 503 200 503 200 READY",
-		"lag":            "200 200 200 200 200 200 200 200 RUNNING READY",
+		"healthy":         "200 200 200 200 200 200 200 200 RUNNING READY",
+		"slow":            "200 200 200 200 200 200 200 200 PROVISIONING CREATING",
+		"stockout":        "200 200 200 200 200 200 200 200 RUNNING",
+		"failed-cluster":  "200 200 200 200 200 200 200 200 ERROR READY",
+		"quota":           "200 200 200 200 200 200 200 403 RUNNING READY",
+		"poll-quota":      "200 200 403 200 200 200 200 200 RUNNING READY",
+		"flaky":           "503 200 503 200 503 200 503 200 READY",
+		"lag":             "200 200 200 200 200 200 200 200 RUNNING READY",
+		"stockout-once":   "200 200 200 200 200 200 200 200 RUNNING",
+		"failed-firewall": "200 200 200 200 200 200 200 200 RUNNING READY",
+		"spent-quota":     "200 200 403 403 403 403 403 403 RUNNING READY",
+		"iam-429":         "200 200 200 200 200 200 200 200 RUNNING READY",
 	}
 	for _, s := range scenario.All() {
 		t.Run(s.Name, func(t *testing.T) {
