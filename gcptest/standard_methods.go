@@ -61,7 +61,7 @@ func listStandard(s *Server, c *call, a address) reply {
 	if shape := rpcshape.From(c.raw.Context()); shape != nil {
 		key = cmp.Or(shape.Items, key)
 	}
-	items, next := c.page(s.members(c.Service, a), nil)
+	items, next := c.page(s.inCollection(c.Service, a), nil)
 	return c.list("", key, s.showAll(c, items), next)
 }
 

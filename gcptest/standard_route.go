@@ -94,7 +94,7 @@ func (s *Server) owners(c *call, a address, verb string) []Service {
 	case a.isNested():
 		found = s.findAll("", strings.Join(a.parent[:a.depth()+2], "/"))
 	case verb == "list":
-		found = s.members("", a)
+		found = s.inCollection("", a)
 	case verb != "create":
 		found = s.findAll("", a.name())
 	}

@@ -73,8 +73,8 @@ func (s *Server) find(service Service, name string) *resource {
 	return cmp.Or(s.findAll(service, name)...)
 }
 
-// members returns a collection in the store's order. Its parent may hold wildcards.
-func (s *Server) members(service Service, a address) (all []*resource) {
+// inCollection returns a collection in the store's order. Its parent may hold wildcards.
+func (s *Server) inCollection(service Service, a address) (all []*resource) {
 	for _, k := range s.kindsOf(service, a.collection) {
 		if !slices.Contains(a.parent, wildcard) {
 			all = append(all, s.store.list(k.storedName(a.parentName()), k)...)
