@@ -70,6 +70,20 @@ func TestAVersion1TokenResumes(t *testing.T) {
 	}
 }
 
+// Never change this file either.
+func TestAVersion1TokenKeepsItsReadinessTest(t *testing.T) {
+	token, err := os.ReadFile("testdata/token-v1-readiness.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The one body serves as the finished operation and as its group.
+	google := &server{body: `{"kind":"compute#operation","name":"o","status":"DONE"}`}
+	_, state, err := (&opwatch.Watcher{Transport: google}).Check(t.Context(), string(token))
+	if state != opwatch.NotReady || len(google.requests) != 2 || !strings.HasSuffix(google.requests[1].URL.Path, "/instanceGroupManagers/g") {
+		t.Errorf("got %s and %v after %d requests", state, err, len(google.requests))
+	}
+}
+
 func TestATokenHoldsNoCredentials(t *testing.T) {
 	op := start(t, &opwatch.Watcher{Transport: &server{body: finishedDelete}}, http.MethodDelete,
 		"https://u:SECRET@sqladmin.googleapis.com/v1/projects/p/instances/i?key=SECRET&access_token=SECRET&quotaUser=u&location=l", "",
