@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"fmt"
+	"crypto/rand"
 	"io"
 	"time"
 
@@ -92,7 +92,9 @@ func (c *Call) recall() (answer apicall.Answer, joined bool) {
 
 func (c *Call) head() rejoin.Digest {
 	// Two clients that share a memory may add different credentials.
-	return rejoin.HeadOf(fmt.Sprintf("%p", c.engine), &c.again.made)
+	e := c.engine
+	e.naming.Do(func() { e.name = rand.Text() })
+	return rejoin.HeadOf(e.name, &c.again.made)
 }
 
 func (c *Call) identity() (rejoin.Identity, bool) {

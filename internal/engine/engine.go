@@ -13,6 +13,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
@@ -39,6 +40,8 @@ type Engine struct {
 	Err error
 
 	quotaProject addedProject
+	naming       sync.Once
+	name         string // tells it from other engines that share its memory
 }
 
 // A Memory is what calls have shown, apart from quotas. Several engines may share
