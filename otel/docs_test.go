@@ -83,6 +83,13 @@ func everything(t *testing.T, visit func(*rig)) {
 			})
 			must(r.t, r.insertDisk(r.t.Context(), "data"))
 		},
+		func(r *rig) {
+			r.cloud.Plan(gcptest.Match{}, gcptest.Outcome{Duration: time.Minute})
+			ctx, cancel := context.WithTimeout(r.t.Context(), 10*time.Second)
+			defer cancel()
+			_ = r.insertDisk(ctx, "data")
+			must(r.t, r.insertDisk(r.t.Context(), "data"))
+		},
 	}
 	for _, e := range endings {
 		runs = append(runs, func(r *rig) { _ = e.run(r.t.Context(), r) })
