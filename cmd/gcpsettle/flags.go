@@ -34,7 +34,11 @@ func (r *rateFlag) Set(text string) error {
 	}
 	count = strings.TrimSpace(count)
 	if whole, fraction, _ := strings.Cut(count, ","); isDigits(whole) && isDigits(fraction) {
-		return fmt.Errorf("a comma can mean two things; write %[1]s%[2]s/%[3]s or %[1]s.%[2]s/%[3]s", whole, fraction, parts[1]+parts[2])
+		unit := parts[1] + parts[2]
+		if len(fraction) != 3 || whole == "0" { // it cannot be marking thousands
+			return fmt.Errorf("use a point for a fraction; write %s.%s/%s", whole, fraction, unit)
+		}
+		return fmt.Errorf("a comma can mean two things; write %[1]s%[2]s/%[3]s or %[1]s.%[2]s/%[3]s", whole, fraction, unit)
 	}
 	n, err := strconv.ParseFloat(count, 64)
 	length, _ := time.ParseDuration(cmp.Or(parts[1], "1") + units[parts[2]])

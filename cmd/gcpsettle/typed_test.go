@@ -24,7 +24,9 @@ func TestRatesAsPeopleTypeThem(t *testing.T) {
 	}
 	for want, texts := range map[string][]string{
 		"write 1500/min or 1.500/min": {"1,500/min", "1,500 / min"},
-		"write 05/s or 0.5/s":         {"0,5/s"},
+		"write 0.5/s":                 {"0,5/s"},
+		"write 0.125/s":               {"0,125/s"},
+		"write 12.5/s":                {"12,5/s"},
 		"as in 20/s":                  {"", "20", "20/", "/s", "20/ms", "20/day", "20/0s", "20/-1s", "-20/s", "1 500/min", "1,000,000/h", "20/s/s", "20/100"},
 	} {
 		for _, text := range texts {

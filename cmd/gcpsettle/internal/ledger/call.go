@@ -17,6 +17,8 @@ type Call struct {
 	*apicall.Description
 	// Poll says that it only asks after operations by their names.
 	Poll bool
+	// SentQuery, once it is set, is the query as it went to Google, with any request ID that was added.
+	SentQuery string
 
 	sent     tick
 	inner    []innerCall // of a batch

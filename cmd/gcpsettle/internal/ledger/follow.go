@@ -16,8 +16,8 @@ type Pending struct {
 	Operation opwatch.Operation
 	// Method started it.
 	Method Method
-	// Polled says that the command has asked after it.
-	Polled bool
+	// Polled is when the command last asked after it, or zero.
+	Polled time.Time
 	// DryRun says that its call only asked for validation.
 	DryRun bool
 	// Superseded says that the command has since changed or deleted the target,
@@ -83,5 +83,5 @@ func (l *Ledger) LastPoll(m Method) time.Time {
 
 func (l *Ledger) markPolled(e *Entry) {
 	now, service := time.Now(), e.result.Service
-	e.polled, l.lastPoll[Method{service, e.method}], l.lastPoll[Method{Service: service}] = true, now, now
+	e.polled, l.lastPoll[Method{service, e.method}], l.lastPoll[Method{Service: service}] = now, now, now
 }

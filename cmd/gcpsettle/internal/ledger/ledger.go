@@ -6,6 +6,7 @@ package ledger
 import (
 	"errors"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,12 +27,15 @@ type Ledger struct {
 	OnRunning func(*Entry)
 
 	ticks   atomic.Int64
+	anyLost atomic.Bool
 	headers headers
 
 	mu       sync.Mutex
 	entries  []*Entry
-	awaited  map[id][]*Entry   // those whose end the command may yet be given
-	latest   map[string]*Entry // by target
+	awaited  map[id][]*Entry       // those whose end the command may yet be given
+	seen     map[start]*Entry      // those whose end it has been given, if their start is known
+	lost     map[requestKey]*Entry // those whose call it may yet repeat
+	latest   map[string]*Entry     // by target
 	lastPoll map[Method]time.Time
 	open     int
 }
@@ -53,12 +57,16 @@ type Entry struct {
 	// op is nil once the outcome is known, which lets go of the call's credentials.
 	op     *opwatch.Operation
 	method string
-	polled bool
 	change change
+	// polled is when the command last asked after it, or zero.
+	polled time.Time
+	// dropped says that another entry stands for its change.
+	dropped bool
 }
 
 // Started notes an operation whose end the command has not been given.
 func (l *Ledger) Started(call *Call, op opwatch.Operation) {
+	l.takeOver(call)
 	change := changeOf(call, &op)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -72,6 +80,7 @@ func (l *Ledger) Answered(call *Call, op opwatch.Operation, err error, masked bo
 	if hidden {
 		op.Done = false
 	}
+	l.takeOver(call)
 	change := changeOf(call, &op)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -106,23 +115,25 @@ func (l *Ledger) Lost(call *Call, why string) {
 	_, _, target := apiurl.SplitVersion(call.URL.Path)
 	op.Target = strings.TrimPrefix(target, "/")
 
+	l.takeOver(call)
+	key, keyed := call.key()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.close(l.entryOf(call, change{}, op), report.Of(op, errors.New(why)), nil)
+	e := l.entryOf(call, change{sent: call.sent}, op)
+	if l.close(e, report.Of(op, errors.New(why)), nil); keyed {
+		l.lost[key] = e
+		l.anyLost.Store(true)
+	}
 }
 
-// entryOf adds an entry, unless a repeated requestId has brought the same operation again.
+// entryOf adds an entry, unless a repeated call has brought the same operation again.
 func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry {
-	key := idOf(op.Service, op.Name)
-	// An entry that was seen is never reused: some APIs give one fixed name to
-	// every operation that ends at once.
-	for _, e := range l.awaited[key] {
-		if e.result.Name == op.Name && e.result.Project == op.Project && e.result.Target == op.Target {
-			return e
-		}
+	if e := l.entryWith(&op, change.began); e != nil {
+		return e
 	}
 	if l.awaited == nil {
 		l.awaited, l.latest, l.lastPoll = map[id][]*Entry{}, map[string]*Entry{}, map[Method]time.Time{}
+		l.seen, l.lost = map[start]*Entry{}, map[requestKey]*Entry{}
 	}
 	change.answered = l.tick()
 	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, method: call.Route.Name, change: change}
@@ -135,6 +146,7 @@ func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry
 	if op.Name == "" {
 		return e
 	}
+	key := idOf(op.Service, op.Name)
 	l.awaited[key] = append(l.awaited[key], e)
 	if l.OnRunning != nil && !op.Done {
 		l.OnRunning(e)
@@ -154,7 +166,9 @@ func (l *Ledger) close(e *Entry, result report.Operation, document []byte) bool 
 }
 
 func (l *Ledger) markSeen(e *Entry) {
-	e.result.Seen = true
+	if e.result.Seen = true; e.result.Name != "" && e.change.began != 0 {
+		l.seen[start{e.result.Name, e.change.began}] = e
+	}
 	key := idOf(e.result.Service, e.result.Name)
 	var others []*Entry
 	for _, other := range l.awaited[key] {
@@ -208,6 +222,7 @@ func (l *Ledger) Open() int {
 func (l *Ledger) Operations() []report.Noted {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.entries = slices.DeleteFunc(l.entries, func(e *Entry) bool { return e.dropped })
 	markMadeGood(l.entries)
 	results := make([]report.Noted, len(l.entries))
 	for i, e := range l.entries {

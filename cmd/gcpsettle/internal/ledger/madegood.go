@@ -55,6 +55,9 @@ func (c *change) end(now tick, document []byte) {
 // follows reports whether c is known to have started after the other had ended.
 // That end may have been learned much later, and then only Google's clock can tell.
 func (c *change) follows(other *change) bool {
+	if c.began != 0 && c.began < other.began {
+		return false // a spent request ID has brought back an old operation
+	}
 	return c.sent > other.learned || c.sent > other.answered && other.ended != 0 && c.began >= other.ended
 }
 
@@ -64,7 +67,12 @@ func (c *change) follows(other *change) bool {
 func intentOf(call *Call, op *opwatch.Operation) intent {
 	_, _, called := apiurl.SplitVersion(call.URL.Path)
 	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%q", []string{call.Service, call.Verb, called, op.Type, op.Target})
+	// A regional host can be all that gives the location, as with Cloud Run v1.
+	host := call.URL.Hostname()
+	if host == "www.googleapis.com" {
+		host = call.Service + ".googleapis.com"
+	}
+	_, _ = fmt.Fprintf(digest, "%q", []string{host, call.Service, call.Verb, called, op.Type, op.Target})
 
 	// The target may be a parent of what is made or deleted, as with a Cloud SQL user.
 	collection := path.Base(path.Dir(op.Target))

@@ -18,6 +18,9 @@ func (l *Ledger) Watch(client context.Context, call *Call, resp *http.Response) 
 	if resp.StatusCode/100 != 2 {
 		return
 	}
+	if !call.Route.Starts && (call.Route.QueryKey || call.Route.BodyKey) {
+		l.takeOver(call) // the answer is the whole outcome
+	}
 	if isBatch(call.Description) {
 		l.watchBatch(client, call, resp)
 	} else if read := l.pollReader(call.Description); read != nil {

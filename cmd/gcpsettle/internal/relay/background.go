@@ -29,6 +29,9 @@ const (
 	busyGap = 10 * time.Second
 	// quotaWindow is how long a call may have to wait for a quota that a poll has spent.
 	quotaWindow = time.Minute
+	// abandonedAfter is how long after the child's last poll an operation counts as
+	// left. Compute holds a poll for up to two minutes.
+	abandonedAfter = 3 * time.Minute
 	// maxFailures is how many polls may fail for good before an operation is left for the end.
 	maxFailures = 5
 )
@@ -48,6 +51,7 @@ type background struct {
 	// Each lane has one pause, so it is in order of time.
 	lanes     [len(pauses)][]turn
 	refusedAt map[string]time.Time // by service
+	spentAt   map[string]time.Time // by service, when it was last polled
 	busyPoll  time.Time
 }
 
@@ -61,7 +65,7 @@ type turn struct {
 func newBackground(r *Relay) *background {
 	return &background{
 		relay: r, wake: make(chan struct{}, 1),
-		cancel: func() {}, refusedAt: map[string]time.Time{},
+		cancel: func() {}, refusedAt: map[string]time.Time{}, spentAt: map[string]time.Time{},
 	}
 }
 
@@ -126,10 +130,10 @@ func (b *background) run(ctx context.Context) {
 			return
 		}
 		p, ok := b.relay.ledger.Pending(t.entry)
-		if !ok || p.Polled || p.DryRun {
+		if !ok || p.DryRun {
 			continue
 		}
-		if !b.hasRoom(p.Method.Service) || !b.takeBusyTurn(p.Method) {
+		if isWatched(p) || !b.hasRoom(p.Method.Service) || !b.takeBusyTurn(p.Method) {
 			b.schedule(t, len(pauses))
 			continue
 		}
@@ -150,10 +154,14 @@ func (b *background) glanceAt(ctx context.Context, t turn, p ledger.Pending) {
 	defer cancel()
 	wanted := func() bool {
 		now, ok := book.Pending(t.entry)
-		if !ok || now.Polled || !b.hasRoom(service) {
+		if !ok || isWatched(now) || !b.hasRoom(service) {
 			cancel()
 		}
-		return ctx.Err() == nil
+		if ctx.Err() != nil {
+			return false
+		}
+		b.spend(service)
+		return true
 	}
 	// A poll that waited for a spent quota would take its share of the refill.
 	ctx = transport.WithCallOptions(ctx, transport.OnQueue(func(bucket ratelimit.State) {
@@ -182,10 +190,13 @@ func (b *background) glanceAt(ctx context.Context, t turn, p ledger.Pending) {
 	}
 }
 
+// isWatched reports whether the child is looking after an operation itself.
+func isWatched(p ledger.Pending) bool { return time.Since(p.Polled) < abandonedAfter }
+
 // hasRoom reports whether a service's quota can spare a poll.
 func (b *background) hasRoom(service string) bool {
-	// A child's poll that may not wait for the refill would be refused.
-	if b.relay.config.MaxDelay <= quotaWindow && !b.relay.ledger.LastPoll(ledger.Method{Service: service}).IsZero() {
+	// A child's call that may not wait for the refill would be refused.
+	if changeDelay(service, b.relay.config.MaxDelay) <= quotaWindow && !b.relay.ledger.LastPoll(ledger.Method{Service: service}).IsZero() {
 		return false
 	}
 	b.mu.Lock()
@@ -219,4 +230,17 @@ func (b *background) refused(service string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.refusedAt[service] = time.Now()
+}
+
+func (b *background) spend(service string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.spentAt[service] = time.Now()
+}
+
+// hasSpent reports whether a service was polled so lately that the child's calls may still be behind.
+func (b *background) hasSpent(service string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return time.Since(b.spentAt[service]) < standBack
 }

@@ -114,10 +114,15 @@ func TestFollowingInTheBackground(t *testing.T) {
 				method, path, _ := strings.Cut(strings.Replace(how, "NAME", r.start("POST", zone+"/disks", disk), 1), " ")
 				time.Sleep(after)
 				before := len(r.cloud.Requests(all))
+				asked := time.Now()
 				r.call(method, zone+path, "")
-				time.Sleep(time.Hour)
+				time.Sleep(time.Until(asked.Add(179 * time.Second)))
 				if r.expectRequests(all, before+1); after < time.Minute && before != 1 || screen.count("\n") > 0 {
 					r.Errorf("%d requests came first, and %q was printed", before, &screen.text)
+				}
+				// The child has now lost interest.
+				if time.Sleep(3 * time.Minute); screen.count(" failed: ") != 1 {
+					r.Errorf("got %q", &screen.text)
 				}
 				r.expect("failed unseen")
 			})
@@ -176,6 +181,45 @@ func TestFollowingInTheBackground(t *testing.T) {
 		if screen.count(gcptest.Stockout) != 20 || screen.count("more operations are failing") != 1 {
 			r.Errorf("got:\n%s", &screen.text)
 		}
+	})
+}
+
+func TestAFailureAfterTheChildHasGone(t *testing.T) {
+	for _, others := range []int{1, 200} {
+		inLiveRun(t, fmt.Sprint("is named while ", others, " others are followed"), relay.Config{}, func(r *run, screen *terminal) {
+			r.cloud.Plan(all, gcptest.Outcome{Duration: gcptest.Forever})
+			r.cloud.Plan(gcptest.Match{Resource: "data"}, failure)
+			r.call("POST", zone+"/disks", disk)
+			for i := range others {
+				r.call("POST", zone+"/disks", named("endless", i))
+			}
+			var following sync.WaitGroup
+			following.Go(func() { r.finish(false) })
+			if time.Sleep(15 * time.Second); screen.count(gcptest.Stockout) != 1 {
+				r.Errorf("got %q", &screen.text)
+			}
+			following.Wait()
+		})
+	}
+	inLiveRun(t, "is left to a report that comes at once", relay.Config{}, func(r *run, screen *terminal) {
+		r.cloud.Plan(all, failure)
+		r.call("POST", zone+"/disks", disk)
+		r.expect("failed unseen")
+		if time.Sleep(time.Minute); screen.count("\n") > 0 {
+			r.Errorf("got %q", &screen.text)
+		}
+	})
+}
+
+// A change to GKE cannot wait for a refill, and one quota may cover polls and changes.
+func TestAToolThatPollsGKEKeepsItsQuotaForChanges(t *testing.T) {
+	inRun(t, "beside a cluster that it has left", relay.Config{Background: true}, func(r *run) {
+		r.cloud.Plan(all, gcptest.Outcome{Duration: time.Hour})
+		r.cloud.SetQuota(all, gcptest.Quota{Limit: 4, Metric: "Requests"})
+		r.call("POST", clusters, `{"cluster":{"name":"left"}}`)
+		r.call("GET", strings.TrimSuffix(clusters, "clusters")+"operations/"+r.start("POST", clusters, cluster), "")
+		time.Sleep(20 * time.Second)
+		r.call("POST", clusters, `{"cluster":{"name":"third"}}`)
 	})
 }
 
@@ -244,6 +288,8 @@ func TestAToolThatPollsMeetsNoExtraRefusal(t *testing.T) {
 		{"all at once", atOnce(0), 40, 0, 0},
 		{"all at once after 2 s", atOnce(2 * time.Second), 40, 0, 0},
 		{"all at once after 10 s", atOnce(10 * time.Second), 45, 0, 50},
+		{"all at once after 10 s, with two windows' worth", atOnce(10 * time.Second), 20, 0, 25},
+		{"all at once after 10 s, with a short --max-delay", atOnce(10 * time.Second), 45, 5 * time.Second, 50},
 		{"one by one", oneByOne(0), 20, 0, 5},
 		{"one by one after 20 s", oneByOne(20 * time.Second), 10, 0, 35},
 		{"one by one, with a short --max-delay", oneByOne(0), 60, 5 * time.Second, 0},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/relay"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 )
 
 const (
@@ -68,23 +69,45 @@ func TestACloudRunDeploymentIsSeenOrFollowed(t *testing.T) {
 		{"by a caller who may not read", runRegion{unreadable: true}, false, []string{create}, "unfinished unseen"},
 		{"held", runRegion{ends: "True"}, true, []string{create, replace}, "succeeded seen, succeeded seen"},
 	} {
-		inRun(t, tt.name, relay.Config{Hold: tt.hold}, func(r *run) {
-			abroad := runRegion{ends: "True"}
-			r.cloud.Fallback = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-				if strings.HasPrefix(req.URL.Host, "europe") {
-					abroad.ServeHTTP(w, req)
-				} else {
-					tt.home.ServeHTTP(w, req)
+		for _, follows := range []bool{false, true} {
+			inRun(t, fmt.Sprint(tt.name, ", following ", follows), relay.Config{Hold: tt.hold, Background: follows}, func(r *run) {
+				abroad := runRegion{ends: "True"}
+				r.cloud.Fallback = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+					if strings.HasPrefix(req.URL.Host, "europe") {
+						abroad.ServeHTTP(w, req)
+					} else {
+						tt.home.ServeHTTP(w, req)
+					}
+				})
+				for _, step := range tt.steps {
+					if method, url, ok := strings.Cut(step, " "); ok {
+						r.call(method, url, "{}")
+					} else {
+						time.Sleep(time.Minute)
+					}
 				}
+				if follows { // it sees the first generation ready, before the second is observed
+					tt.want = strings.Replace(tt.want, "unfinished unseen, ", "succeeded unseen, ", 1)
+				}
+				r.expect(tt.want)
 			})
-			for _, step := range tt.steps {
-				if method, url, ok := strings.Cut(step, " "); ok {
-					r.call(method, url, "{}")
-				} else {
-					time.Sleep(time.Minute)
-				}
+		}
+	}
+}
+
+// Only the host tells these services apart.
+func TestADeploymentIsMadeGoodOnlyInItsOwnRegion(t *testing.T) {
+	for second, want := range map[string]int{runServices: 0, runServicesAbroad: report.ExitFailed} {
+		inLiveRun(t, second, relay.Config{}, func(r *run, screen *terminal) {
+			region := &runRegion{ends: "False"}
+			r.cloud.Fallback = region
+			r.call("POST", runServices, "{}")
+			time.Sleep(2 * time.Minute)
+			region.ends = "True"
+			r.call("POST", second, "{}")
+			if got := r.finish(false); got.ExitCode != want || screen.count(" failed: ") != 1 {
+				r.Errorf("got %+v after %q", got, &screen.text)
 			}
-			r.expect(tt.want)
 		})
 	}
 }

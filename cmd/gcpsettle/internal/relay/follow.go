@@ -44,6 +44,8 @@ func (r *Relay) Follow(ctx context.Context, limit time.Duration) []report.Noted 
 	r.background.stop()
 	ctx = transport.WithCallOptions(ctx, r.notices...)
 	start := time.Now()
+	late := &lateFailures{print: r.config.OnFailure}
+	defer late.stop()
 	var left []open
 	for _, e := range r.ledger.OpenEntries() {
 		left = append(left, open{entry: e})
@@ -52,12 +54,12 @@ func (r *Relay) Follow(ctx context.Context, limit time.Duration) []report.Noted 
 	rounds, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for len(left) > maxPolls && rounds.Err() == nil {
-		each(left, func(o *open) { r.glanceAt(rounds, o) })
+		each(left, func(o *open) { late.add(r.glanceAt(rounds, o)) })
 		if left = slices.DeleteFunc(left, func(o open) bool { return o.ended }); len(left) > maxPolls {
 			_ = timelimit.Sleep(rounds, min(time.Second+time.Since(start)/4, maxRoundGap)) // the loop tests for the end
 		}
 	}
-	each(left, func(o *open) { r.waitFor(ctx, o, start, limit) })
+	each(left, func(o *open) { late.add(r.waitFor(ctx, o, start, limit)) })
 	return r.ledger.Operations()
 }
 
@@ -75,9 +77,10 @@ func each(all []open, f func(*open)) {
 	workers.Wait()
 }
 
-func (r *Relay) glanceAt(ctx context.Context, o *open) {
+// glanceAt polls an operation once, and returns its outcome if that ends the following.
+func (r *Relay) glanceAt(ctx context.Context, o *open) (outcome report.Operation) {
 	if ctx.Err() != nil {
-		return
+		return outcome
 	}
 	p, _ := r.ledger.Pending(o.entry) // nothing else closes it now
 	c := new(call)
@@ -101,14 +104,15 @@ func (r *Relay) glanceAt(ctx context.Context, o *open) {
 		if op.Done {
 			r.ledger.Advance(o.entry, op)
 		}
-		return
+		return outcome
 	}
-	r.ledger.Followed(o.entry, op, err)
+	outcome, _ = r.ledger.Followed(o.entry, op, err)
 	o.ended = true
+	return outcome
 }
 
 // waitFor gives an operation the rest of the time, and sends nothing if there is none.
-func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit time.Duration) {
+func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit time.Duration) report.Operation {
 	p, _ := r.ledger.Pending(o.entry)
 	remaining := limit - time.Since(start)
 	if remaining <= 0 {
@@ -126,7 +130,8 @@ func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit tim
 			expired.LastPoll = o.failure
 		}
 	}
-	r.ledger.Followed(o.entry, op, err)
+	outcome, _ := r.ledger.Followed(o.entry, op, err)
+	return outcome
 }
 
 // causeOf returns why a wait ended without the outcome, or nil.

@@ -36,8 +36,8 @@ type Config struct {
 	MaxDelay time.Duration
 	// Background follows, while the child runs, the operations that it does not poll.
 	Background bool
-	// OnFailure, if not nil, gets each failure that is found while the child runs
-	// and that the child has not asked after.
+	// OnFailure, if not nil, gets each failure that the child is not asking after,
+	// unless the run is about to end.
 	OnFailure func(report.Operation)
 	// OnLongRun, if not nil, is called once the child has made very many calls.
 	OnLongRun func()
@@ -60,7 +60,7 @@ type Relay struct {
 // New returns a relay. When ctx ends, it stops following in the background, and
 // stops waiting for the answers that a departed client left on their way.
 func New(ctx context.Context, config Config) *Relay {
-	config.MaxDelay = cmp.Or(config.MaxDelay, DefaultMaxDelay)
+	config.MaxDelay = min(cmp.Or(config.MaxDelay, DefaultMaxDelay), foreverDelay)
 	if config.OnFailure == nil {
 		config.OnFailure = func(report.Operation) {}
 	}
@@ -68,6 +68,9 @@ func New(ctx context.Context, config Config) *Relay {
 	if config.Hold {
 		mode = transport.Wait()
 	}
+	// Joining stays on, though processes share the transport. A call is joined only to an
+	// equal one, with the same credentials, that got no outcome. It is then a tool's own
+	// resend, which would otherwise be applied twice, or get a 409 and orphan its resource.
 	library := transport.New(&sender{base: config.Base, abandon: ctx}, mode, transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay))
 	r := &Relay{
 		config:    config,
@@ -90,7 +93,7 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	var started *opwatch.Operation
 	note := func(op opwatch.Operation) { started = &op }
 	ctx := transport.WithCallOptions(withCall(req.Context(), c), append([]transport.CallOption{
-		transport.MaxDelay(delayLimit(about.Description, r.config.MaxDelay)), transport.OnStart(note), transport.OnProgress(note),
+		transport.MaxDelay(r.delayLimit(about)), transport.OnStart(note), transport.OnProgress(note),
 		transport.OnResend(func(resend transport.Resend) {
 			if isQuota(refusal.Kind(resend.Cause)) {
 				r.background.refusedCall(about.Description)
@@ -99,6 +102,7 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	}, r.notices...)...)
 	resp, err := r.transport.RoundTrip(req.WithContext(ctx))
 
+	about.SentQuery = c.query
 	gone := req.Context().Err() != nil
 	masked := !r.config.Hold && about.Masked() // a hold drops the mask
 	switch {
@@ -111,6 +115,8 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 		if why := whyLost(about, err, gone, c.connected); why != "" {
 			r.ledger.Lost(about, why)
 		}
+	case c.unanswered && resp.StatusCode >= http.StatusInternalServerError && isChange(about):
+		r.ledger.Lost(about, answerLost) // a resend's server error says nothing of the attempt before it
 	case c.starts && resp.StatusCode/100 == 2 && isOpaque(resp):
 		r.ledger.Lost(about, "the answer is not JSON, plain or gzipped, so it could not be read")
 	case c.starts && masked && resp.StatusCode/100 == 2 && about.Route.Starts:

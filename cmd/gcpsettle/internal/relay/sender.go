@@ -14,12 +14,14 @@ const lateAnswer = 15 * time.Second
 
 // A call is what the layer below the library knows of the call above it.
 type call struct {
-	own       *http.Request // the child's request, or nil for an operation that is followed
-	project   string
-	starts    bool
-	attempts  int
-	connected bool        // some attempt may have reached Google
-	wanted    func() bool // if set, says whether a poll that has got its turn should still go
+	own        *http.Request // the child's request, or nil for an operation that is followed
+	project    string
+	starts     bool
+	attempts   int
+	query      string      // of the last attempt
+	connected  bool        // some attempt may have reached Google
+	unanswered bool        // and some such attempt had no answer
+	wanted     func() bool // if set, says whether a poll that has got its turn should still go
 
 	// These are of the last poll.
 	status  int  // 0 if it had no answer
@@ -52,7 +54,7 @@ func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return resp, err
 	}
-	c.attempts++
+	c.attempts, c.query = c.attempts+1, req.URL.RawQuery
 	send := s.base.RoundTrip
 	if c.starts {
 		send = s.sendToTheEnd
@@ -63,7 +65,9 @@ func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 		GetConn: func(string) { asked.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) { got.Store(true) },
 	})))
-	c.connected = c.connected || got.Load() || !asked.Load()
+	if got.Load() || !asked.Load() {
+		c.connected, c.unanswered = true, c.unanswered || err != nil
+	}
 	if err == nil && resp.StatusCode/100 == 2 {
 		s.keys.note(req, where)
 	}

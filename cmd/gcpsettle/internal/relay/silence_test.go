@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
@@ -52,6 +53,7 @@ func TestMaxDelay(t *testing.T) {
 		{"one IAM 429 only delays it", account, 5 * time.Minute, gcptest.Fault{Status: 429, Times: 1}, 200, 10 * time.Second},
 		{"beyond the library's limit for a quota", zone + "/disks/data", 20 * time.Minute, spent(15 * time.Minute), 200, 16 * time.Minute},
 		{"beyond its limit for a bare 429", account, 20 * time.Minute, gcptest.Fault{Status: 429, For: 15 * time.Minute}, 200, 17 * time.Minute},
+		{"the longest there is", zone + "/disks/data", math.MaxInt64, spent(130 * time.Second), 200, 190 * time.Second},
 		{"it is a bound", zone + "/disks/data", 5 * time.Minute, spent(time.Hour), 403, 5 * time.Minute},
 		{"a short one", zone + "/disks/data", 5 * time.Second, spent(time.Minute), 403, 5 * time.Second},
 		{"a longer one holds for GKE", clusters + "/main", 5 * time.Minute, spent(130 * time.Second), 200, 190 * time.Second},

@@ -17,7 +17,7 @@ func (o Operation) Failure() Failure {
 		words := slices.DeleteFunc(strings.Fields(p.Message), func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })
 		cause = append(append(cause, p.Code), words...)
 	}
-	target := o.Project + " " + o.Target
+	target := o.Project + " " + o.Location + " " + o.Target
 	if o.Target == "" {
 		target = o.Name // nothing shows that it has the target of another
 	}
