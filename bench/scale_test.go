@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -29,6 +30,7 @@ type load struct {
 	Projects  int
 	Reads     bool          // it lists disks instead of creating them
 	Polls     bool          // it polls each operation once, and is given its end
+	OwnHeader bool          // each call has a header of its own, as for tracing
 	Idle      time.Duration // it then measures the proxy's CPU for this long
 }
 
@@ -36,7 +38,7 @@ type load struct {
 type scaleRun struct {
 	peakMiB     int
 	idleShare   float64 // of one core
-	connections int     // opened by the proxy after the child's last call
+	connections int     // that the proxy opened to the server
 }
 
 func TestProxyScale(t *testing.T) {
@@ -67,6 +69,7 @@ func TestProxyScale(t *testing.T) {
 	}{
 		{"Memory, 100,000 operations that are left", load{Calls: 100_000, BodyBytes: 1000, Projects: 1}, 0, memory},
 		{"Memory, 100,000 operations that are polled", load{Calls: 100_000, BodyBytes: 1000, Projects: 1, Polls: true}, 0, memory},
+		{"Memory, 100,000 operations that are left, each with its own header", load{Calls: 100_000, BodyBytes: 1000, Projects: 1, OwnHeader: true}, 0, memory},
 		{"Memory, 2,000 bodies of 256 KiB", load{Calls: 2000, BodyBytes: 256 << 10, Projects: 1}, 0, memory},
 		{"Idle CPU, after reads in 10,000 projects", load{Calls: 10_000, Projects: 10_000, Reads: true, Idle: 10 * time.Second}, 0, cpu},
 		{"Idle CPU, after changes in 10,000 projects", load{Calls: 10_000, Projects: 10_000, Idle: 10 * time.Second}, 0, cpu},
@@ -89,8 +92,8 @@ func runLoad(t *testing.T, binary string, l load, takes time.Duration) scaleRun 
 	compute := &plainCompute{takes: takes}
 	server := httptest.NewUnstartedServer(compute)
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew && compute.started.Load() == int64(l.Calls) {
-			compute.lateConnections.Add(1)
+		if state == http.StateNew {
+			compute.connections.Add(1)
 		}
 	}
 	server.Start()
@@ -113,7 +116,7 @@ func runLoad(t *testing.T, binary string, l load, takes time.Duration) scaleRun 
 		t.Fatalf("the report has %d successes (%v)", got, err)
 	}
 	// This is the greater of the proxy's peak and its child's, which is small.
-	result := scaleRun{peakMiB: int(run.ProcessState.SysUsage().(*syscall.Rusage).Maxrss+1023) / 1024, connections: int(compute.lateConnections.Load())}
+	result := scaleRun{peakMiB: int(run.ProcessState.SysUsage().(*syscall.Rusage).Maxrss+1023) / 1024, connections: int(compute.connections.Load())}
 	if found := regexp.MustCompile(`idle ticks (\d+)`).FindSubmatch(out); found != nil {
 		ticks, _ := strconv.Atoi(string(found[1]))
 		result.idleShare = float64(ticks) / 100 / l.Idle.Seconds()
@@ -123,8 +126,8 @@ func runLoad(t *testing.T, binary string, l load, takes time.Duration) scaleRun 
 
 // A plainCompute plays Compute, and unlike the fake keeps nothing of a call.
 type plainCompute struct {
-	takes                               time.Duration
-	started, lastStart, lateConnections atomic.Int64
+	takes                           time.Duration
+	started, lastStart, connections atomic.Int64
 }
 
 func (c *plainCompute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -162,6 +165,9 @@ func TestScaleChild(t *testing.T) {
 		req, _ := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 		req.Header.Set("Authorization", token)
 		req.Header.Set("Content-Type", "application/json")
+		if l.OwnHeader {
+			req.Header.Set("X-Cloud-Trace-Context", rand.Text())
+		}
 		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
 			t.Error(err)

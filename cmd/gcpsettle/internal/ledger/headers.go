@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"unique"
 )
 
 // maxHeaders bounds the headers that are kept for sharing.
@@ -29,6 +30,12 @@ func (h *headers) share(header http.Header) http.Header {
 	}
 	if h.byText == nil || len(h.byText) == maxHeaders {
 		h.byText = map[string]http.Header{}
+	}
+	// Calls that differ in one header, such as a trace's ID, still have their token in common.
+	for _, values := range header {
+		for i, value := range values {
+			values[i] = unique.Make(value).Value()
+		}
 	}
 	h.byText[text] = header
 	return header
