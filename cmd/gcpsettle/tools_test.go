@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/authority"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
@@ -98,6 +99,28 @@ func TestTofuOutlastsARefusedPoll(t *testing.T) {
 		equal(t, "state", w.state(), "google_compute_disk")
 		equal(t, "creates", len(w.cloud.Requests(gcptest.Match{Action: "disks.insert"})), 1)
 		equal(t, "calls resent", w.report().Calls.Resent, 1)
+		equal(t, "operations", w.outcomes(), "succeeded seen")
+	})
+}
+
+// The provider sends an insert again after a 503, which may have come after the disk was made.
+func TestTofusOwnResendIsAppliedOnce(t *testing.T) {
+	t.Parallel()
+	setUp := func(t *testing.T) (*world, []string) {
+		t.Parallel()
+		w, apply := newTofu(t, "resource \"google_compute_disk\" \"data\" {\n  name = \"data\"\n  size = 10\n}")
+		w.cloud.Inject(gcptest.Match{Action: "disks.insert"}, gcptest.Fault{After: true, For: 2 * time.Second})
+		return w, apply
+	}
+	t.Run("bare, it orphans the disk", func(t *testing.T) {
+		w, apply := setUp(t)
+		contains(t, w.expect(1, w.bare(apply...)).stderr, "409")
+		equal(t, "state", w.state(), "")
+	})
+	t.Run("wrapped", func(t *testing.T) {
+		w, apply := setUp(t)
+		w.expect(0, w.wrapped(append([]string{"--strict", "--max-delay", "100ms"}, apply...)...))
+		equal(t, "state", w.state(), "google_compute_disk")
 		equal(t, "operations", w.outcomes(), "succeeded seen")
 	})
 }
