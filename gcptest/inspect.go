@@ -27,6 +27,12 @@ type Resource struct {
 	//	NAME/iamPolicy                           the policy of a project, account or topic
 	//	projects/P/locations/L/services/S        any other google.longrunning API, with any collections
 	//
+	// These cannot be seeded, and are made through their APIs:
+	//
+	//	projects/_/buckets/B                     Cloud Storage, also with /iamPolicy
+	//	projects/_/buckets/B/objects/O           an object, whose name is path-escaped
+	//	projects/P/managedZones/Z                Cloud DNS
+	//
 	// Two APIs may use one name. Any method that takes a name also takes it with
 	// the API in front, as in //file.googleapis.com/projects/P/locations/L/instances/I.
 	Name string

@@ -30,8 +30,8 @@ var oauthRoutes = map[string]struct {
 }
 
 // routeOAuth points the call at a token endpoint, and reports whether it is for one.
-func routeOAuth(c *call) bool {
-	route, ok := oauthRoutes[c.URL.Path]
+func routeOAuth(c *call, path string) bool {
+	route, ok := oauthRoutes[path]
 	if !ok || !c.guessed && c.Service != oauth {
 		return false
 	}

@@ -62,5 +62,18 @@ func TestAFallbackKeepsWhatTheFakeOnceLacked(t *testing.T) {
 		cloud.SetLag(everything, 0) // This takes back only the APIs that lag.
 		method, url, _ := strings.Cut(request, " ")
 		equal(t, request, send(cloud.Client(), method, url, "not=json").body, "not=json")
+		cloud.FallbackLast = true
+		equal(t, request+" reaches a Fallback that comes last", send(cloud.Client(), method, url, "not=json").body == "not=json", false)
+	}
+}
+
+func TestThePathMayBeginWithTheHost(t *testing.T) {
+	cloud, _ := withBucket(t)
+	for path, want := range map[string]string{
+		"oauth2.googleapis.com/tokeninfo?access_token=any":     "tester@example.com",
+		"storage.googleapis.com/storage/v1/b/state/o/a%2Fb":    "No such object: state/a/b",
+		"dns.googleapis.com/dns/v1/projects/demo/managedZones": "dns#managedZonesListResponse",
+	} {
+		contains(t, get(cloud, "http://127.0.0.1/"+path).body, want)
 	}
 }

@@ -2,9 +2,11 @@
 //
 // It serves Compute Engine, GKE, Cloud SQL instances and Memorystore for Redis,
 // and what sets a project up: Resource Manager, Service Usage, service accounts,
-// IAM policies and Pub/Sub topics. It also serves create, get, list, patch and
+// IAM policies and Pub/Sub topics. It has enough of OAuth tokens, Cloud Storage and
+// Cloud DNS to carry a tool such as kOps. It also serves create, get, list, patch and
 // delete for any API whose changes are google.longrunning operations, such as
 // Cloud Run, Artifact Registry and Filestore.
+//
 // A change starts a long-running operation where it does at Google, and a test
 // chooses how long that takes and how it ends ([Server.Plan]), how long the next
 // call cannot rely on it ([Server.SetLag]), what quota there is
@@ -58,7 +60,9 @@ type Server struct {
 	// It also gets every request for IAM, Resource Manager, Service Usage and
 	// Pub/Sub, until [Server.SetLag] is called or one of their resources is seeded.
 	// Likewise it gets the requests for other google.longrunning APIs, except for a
-	// collection that was seeded. It may answer with [Server.StartOperation].
+	// collection that was seeded, and all those for OAuth tokens, Cloud Storage,
+	// Cloud DNS and targetPools.addHealthCheck. It may answer with
+	// [Server.StartOperation].
 	Fallback http.Handler
 	// FallbackLast leaves Fallback only the requests that would get 404 without
 	// it for want of a route.

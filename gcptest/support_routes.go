@@ -42,20 +42,20 @@ var supportRoutes = []supportRoute{
 }
 
 // routeSupport points the call at a token endpoint or at one of supportRoutes, and
-// reports whether it did. A Fallback keeps these APIs, since tests that were
-// written before the fake served them have stand-ins of their own.
+// reports whether it did. A Fallback that does not come last keeps these APIs, since
+// tests that were written before the fake served them have stand-ins of their own.
 func (s *Server) routeSupport(c *call) bool {
-	if s.Fallback != nil {
+	if !s.servesAll() {
 		return false
 	}
 	if c.Service == Compute {
 		routeAddHealthCheck(c)
 		return false // Compute's calls have more to be resolved.
 	}
-	if routeOAuth(c) {
+	escaped := c.escapedPath()
+	if routeOAuth(c, escaped) {
 		return true
 	}
-	escaped := c.URL.EscapedPath()
 	for _, route := range supportRoutes {
 		if route.method != c.Method || !c.guessed && c.Service != route.kind.service {
 			continue
@@ -77,6 +77,15 @@ func (s *Server) routeSupport(c *call) bool {
 		return true
 	}
 	return false
+}
+
+// escapedPath returns the call's path as it was sent, less any API's host that begins it.
+func (c *call) escapedPath() string {
+	whole := c.URL.EscapedPath()
+	if first, rest, _ := strings.Cut(strings.TrimPrefix(whole, "/"), "/"); serviceOfHost(first) != "" {
+		return "/" + rest
+	}
+	return whole
 }
 
 // segment returns one segment of a path, or "" if the path is too short.
