@@ -33,6 +33,7 @@ type bucket struct {
 	gates   []*gate
 	queue   queue
 	rosters []*roster // of callers that do not wait
+	kept    bool      // a turn has been kept for one since the last was granted
 	flights flights
 	sharing sharing
 	moved   time.Time // the last acceptance that Acquire's callers saw

@@ -225,8 +225,12 @@ func (b *bucket) passesFor(w *waiter, now time.Time, peers int) (passes []pass, 
 func (b *bucket) grant(w *waiter, passes []pass, now time.Time) {
 	f := &flight{sent: now, passes: passes}
 	for i, p := range passes {
+		if b.kept {
+			p.gate.pacer.dropSavings(now) // or a burst would follow, whose refusal slows the pace
+		}
 		passes[i].probe = p.gate.letGo(w, p, now)
 	}
+	b.kept = false
 	b.flights.add(f, w.longPoll)
 	if b.fixed != nil {
 		b.fixed.take()

@@ -70,6 +70,8 @@ func (p *pacer) take(scale time.Duration, now time.Time) {
 	p.nextAt = moment.Latest(p.nextAt, now.Add(-scale)).Add(p.interval())
 }
 
+func (p *pacer) dropSavings(now time.Time) { p.nextAt = moment.Latest(p.nextAt, now) }
+
 // accepted takes in the acceptance of a request. If that had to wait, rate is the
 // pace at which it was sent, and otherwise 0.
 func (p *pacer) accepted(state gateState, rate float64, sent time.Time) {
@@ -96,7 +98,7 @@ func (p *pacer) excuseNext(now time.Time) { p.slowedAt = now.Add(p.interval()) }
 // refused returns the gate's next state, given how many requests are still in
 // flight. That is open, for the same refusal to close, if the quota is spent.
 func (p *pacer) refused(state gateState, flying int, sent, now time.Time) gateState {
-	p.nextAt = moment.Latest(p.nextAt, now) // nothing is saved up
+	p.dropSavings(now)
 	switch p.excess++; {
 	case p.excess >= spentAfter && p.excess > flying: // a refusal comes back sooner than an acceptance
 		p.needed, p.wasQuick = true, true

@@ -14,9 +14,9 @@ import (
 // This file serves the calls that do not wait. Package away has the model.
 
 const (
-	// maxStoreTrips is how many round trips to the store a visitor stays for: one
-	// that is under way, one for news and a token, and one to claim the probe.
-	maxStoreTrips = 3
+	// maxStoreWait is how long a visitor stays for the store's answers. If they take
+	// longer, it has them when it comes back.
+	maxStoreWait = 50 * time.Millisecond
 	// leastTrip stands in for a round trip that is shorter, or has not been timed.
 	leastTrip = 20 * time.Millisecond
 	// returnShare is the part of a window, one in so many, over which callers come
@@ -76,13 +76,13 @@ func (b *bucket) visit(ctx context.Context, w *waiter, v *away.Visit, now time.T
 func (b *bucket) attend(ctx context.Context, w *waiter, now time.Time) time.Time {
 	w.roster.present++
 	b.enqueue(w, now)
-	for range maxStoreTrips {
+	for until := now.Add(maxStoreWait); now.Before(until); {
 		asking := b.sharing.awaited(w.start, now)
 		if asking == nil || w.finished() || ctx.Err() != nil {
 			break
 		}
 		b.unlock()
-		moment.Sleep(ctx, time.Time{}, w.done, asking)
+		moment.Sleep(ctx, until, w.done, asking)
 		b.mu.Lock()
 		now = time.Now()
 	}
@@ -146,13 +146,9 @@ func (g *gate) returnWhileClosed(w *waiter, ahead int, trip time.Duration, now t
 	if ahead == 0 {
 		return probeAt
 	}
-	// Those that the next window has no room for come in the course of it, in case it has.
+	// Even those that the next window should have no room for come soon after it, in case it has.
 	refills, size := moment.Latest(g.opensAt(), probeAt), max(1, g.window.learnedSize(true))
-	spread := period / returnShare
-	at := refills.Add(trip + spread + rand.N(period*3/4))
-	if ahead <= size {
-		at = refills.Add(trip + min(spread/time.Duration(size), leastTrip)*time.Duration(ahead))
-	}
+	at := refills.Add(trip + away.Stagger(ahead, min(period/returnShare/time.Duration(size), leastTrip)))
 	if !g.refill.Sure || refills.Sub(now) > period {
 		// Any probe may find the refill, and the longer that none has, the less likely the next.
 		gap := max(refill.FirstProbeGap/2, now.Sub(c.closedAt)/returnShare)
@@ -169,17 +165,24 @@ func (b *bucket) keptUntil(w *waiter, now time.Time, peers int) time.Time {
 	}
 	for _, r := range b.rosters {
 		theirs, its := r.latest.rank.priority(), w.rank.priority()
-		if theirs < its || theirs == its && (w.roster != nil || !r.Owed()) {
+		if theirs < its || theirs == its && r != w.roster && (w.roster != nil || !r.Owed()) {
 			continue
 		}
 		lead, compete := b.leadFor(r, w)
 		if clears, _ := b.clears(&r.latest, now, peers); !compete || !clears {
 			continue
 		}
-		if r.present > 0 {
-			return now.Add(away.Soonest)
+		var until time.Time
+		switch {
+		case r == w.roster:
+			until = r.KeepForFirst(w.number, lead, now)
+		case r.present > 0:
+			until = now.Add(away.Soonest)
+		default:
+			until = r.Keep(lead, now)
 		}
-		if until := r.Keep(lead, now); !until.IsZero() {
+		if !until.IsZero() {
+			b.kept = true
 			return until
 		}
 	}
@@ -209,6 +212,7 @@ func (b *bucket) leadFor(r *roster, w *waiter) (lead time.Duration, compete bool
 func (b *bucket) countTurn(w *waiter, f *flight) {
 	if f.visitor = w.roster; w.roster != nil {
 		w.roster.Owe(-1)
+		w.roster.Served(w.number)
 		return
 	}
 	for _, r := range b.rosters {

@@ -34,15 +34,18 @@ func NonBlocking() CallOption {
 func RetryAfter(err error) (time.Duration, bool) {
 	var (
 		unknown *opwatch.UnknownError
+		unready *opwatch.NotReadyError
 		later   *apicall.LaterError
 		refused *googleapi.Error
 	)
 	if errors.As(err, &unknown) {
 		err = unknown.Cause
+	} else if errors.As(err, &unready) {
+		err = unready.Cause
 	}
 	switch {
 	case errors.As(err, &later):
-		return later.After, true
+		return later.After, later.After > 0
 	case errors.As(err, &refused):
 		if after, err := time.ParseDuration(refused.Header.Get(apicall.RetryAfterHeader)); err == nil && after > 0 {
 			return after, true

@@ -25,6 +25,9 @@ type Answer struct {
 	// RetryAfter is when a call that does not wait can be made again, or 0. An Err
 	// then holds a [LaterError].
 	RetryAfter time.Duration
+	// StopsClient says that the call must not wait, and that its client might sleep
+	// and repeat it. The adapter then gives the error a form on which it does not.
+	StopsClient bool
 }
 
 // A Response is a protocol's own response, as far as anything below its adapter

@@ -10,8 +10,9 @@ import (
 // the call can be made again. It holds the time until then, as [time.Duration] writes it.
 const RetryAfterHeader = "Gcpsettle-Retry-After"
 
-// A LaterError is an error of a call that does not wait, and can be made again.
+// A LaterError is an error of a call that does not wait.
 type LaterError struct {
+	// After is when to make the call again, or 0 if that is not safe.
 	After time.Duration
 	// Obstacle is what the call would have waited for, if it was held here.
 	Obstacle string
@@ -22,6 +23,9 @@ type LaterError struct {
 func (e *LaterError) Error() string {
 	if e.Obstacle == "" {
 		return e.Err.Error()
+	}
+	if e.After == 0 {
+		return fmt.Sprintf("it would have to wait for %s; an earlier try may have been applied, so look before you call again", e.Obstacle)
 	}
 	return fmt.Sprintf("it would have to wait for %s; call again in %v", e.Obstacle, e.After.Round(time.Millisecond))
 }

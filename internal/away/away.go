@@ -2,7 +2,8 @@
 // visits a queue or a line, goes if it can, and is otherwise told when to come
 // back. A free turn goes to whoever is there, so a wrong estimate idles nothing.
 // Calls that do wait are always there, so every other turn is kept from them for a
-// moment when a visitor is due.
+// moment when a visitor is due. In the same way, a turn is kept for the first
+// visitor from those far behind it, and from any once it has often been overtaken.
 //
 // The package reads no clock and takes no lock.
 package away
@@ -34,11 +35,13 @@ const (
 	leastGrace, mostGrace = 100 * time.Millisecond, 5 * time.Second
 	// Turns are kept for at most one part in so many of the time, so that late
 	// callers cannot stall those that wait. It is less when nobody comes.
-	keptShare, missedShare = 5, 20
+	keptShare, missedShare = 2, 20
 	// maxDebt is how far ahead of its share that time may run.
 	maxDebt = 30 * time.Second
 	// maxOwed is how many turns in a row can be kept.
 	maxOwed = 4
+	// maxOvertaken is how many turns in a row can go to visitors behind the first.
+	maxOvertaken = 8
 )
 
 // An ID is the same each time that a caller makes the same call.
@@ -62,6 +65,7 @@ func (v *Visit) Visiting() *Visit { return v }
 type entry struct {
 	number int64 // in order of first arrival
 	due    time.Time
+	proven bool // it has come back before
 }
 
 // A Roster lists callers that are alike, and have been told to come back. The zero
@@ -73,7 +77,9 @@ type Roster struct {
 	seenAt   time.Time
 	sweptAt  time.Time
 	late     time.Duration // how late callers come: a decaying maximum
+	newest   int64         // the highest number that has been expected
 
+	overtaken            int // turns in a row that have gone to visitors behind the first
 	owed                 int // turns that waiting calls have had, beyond the visitors'
 	keptSince, keptUntil time.Time
 	paidAt               time.Time // when the time for which turns were kept is within its share again
@@ -120,7 +126,8 @@ func (r *Roster) Expect(id ID, number int64, due, now time.Time) {
 	if r.byID == nil {
 		r.byID = map[ID][]*entry{}
 	}
-	e := &entry{number, due}
+	e := &entry{number: number, due: due, proven: number <= r.newest}
+	r.newest = max(r.newest, number)
 	r.setEntries(id, append(r.byID[id], e))
 	r.expected = slices.Insert(r.expected, r.Ahead(number), e)
 }
@@ -168,6 +175,37 @@ func (r *Roster) Keep(lead time.Duration, now time.Time) time.Time {
 		}
 	}
 	return r.keptUntil
+}
+
+// firstBefore returns the first caller, if it came before the one with that number.
+// Only those that have come back before count, since some never do.
+func (r *Roster) firstBefore(number int64) *entry {
+	for _, e := range r.expected[:min(r.Ahead(number), front)] {
+		if e.proven {
+			return e
+		}
+	}
+	return nil
+}
+
+// Served takes in the turn of the visitor with that number.
+func (r *Roster) Served(number int64) {
+	if r.overtaken++; r.firstBefore(number) == nil {
+		r.overtaken = 0
+	}
+}
+
+// KeepForFirst is [Roster.Keep] for a turn that the visitor with that number could have.
+// One in the front half may overtake, so that a late caller seldom idles a turn.
+func (r *Roster) KeepForFirst(number int64, lead time.Duration, now time.Time) time.Time {
+	if r.overtaken < maxOvertaken && 2*r.Ahead(number) <= r.Len() {
+		return time.Time{}
+	}
+	e := r.firstBefore(number)
+	if e == nil || e.due.Sub(now) > lead || !now.Before(e.due.Add(r.grace())) {
+		return time.Time{}
+	}
+	return e.due.Add(r.grace())
 }
 
 func (r *Roster) stopKeeping(now time.Time) {

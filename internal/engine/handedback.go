@@ -27,8 +27,8 @@ func (c *Call) noteRunning(op *opwatch.Operation) {
 	}
 }
 
-// notePoll takes in the answer to a read, in case it is about such an operation.
-func (e *Engine) notePoll(read *apicall.Description, answer *apicall.Answer) {
+// noteHandedBack takes in the answer to a read, in case it is about such an operation.
+func (e *Engine) noteHandedBack(read *apicall.Description, answer *apicall.Answer) {
 	name := path.Base(strings.TrimSuffix(strings.TrimSuffix(read.URL.Path, "/wait"), ":wait"))
 	change, known := e.handedBack.take(name)
 	set := lines.Of(e.Limiter)

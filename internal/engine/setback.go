@@ -2,7 +2,6 @@ package engine
 
 import (
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/away"
@@ -21,7 +20,6 @@ const (
 type setback struct {
 	kind     refusal.Kind // of the last
 	since    time.Time    // the first
-	due      time.Time    // the end of the last pause
 	testEnds []time.Time  // as in a history
 }
 
@@ -34,21 +32,9 @@ func (s *setback) add(v *refusal.Verdict, now time.Time) time.Duration {
 	}
 	p, age := policies[v.Kind], now.Sub(s.since)
 	gap := max(min(p.first+age, p.most), min(age/10, longestPause))
-	pause := max(gap/2+rand.N(gap/2), v.Hint+rand.N(min(v.Hint/4, p.most)+1))
-	s.kind, s.due = v.Kind, now.Add(pause)
-	return pause
+	s.kind = v.Kind
+	return max(gap/2+rand.N(gap/2), v.Hint+rand.N(min(v.Hint/4, p.most)+1))
 }
 
 // setbacks holds the setback of each call that has one.
-type setbacks struct{ table expiring[away.ID, setback] }
-
-func (m *setbacks) inUse() bool       { return m.table.inUse() }
-func (m *setbacks) forget(id away.ID) { m.table.take(id) }
-
-func (m *setbacks) put(id away.ID, s setback) { m.table.put(id, s, s.due.Add(setbackLifetime)) }
-
-func (m *setbacks) get(id away.ID) setback {
-	s, _ := m.table.get(id)
-	s.testEnds = slices.Clone(s.testEnds)
-	return s
-}
+type setbacks = expiring[away.ID, setback]

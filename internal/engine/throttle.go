@@ -136,7 +136,7 @@ func (r *request) report(answer *apicall.Answer) (gated bool) {
 		e.outages.note(r.description, kind)
 	}
 	if e.handedBack.inUse() && r.description.Route.Read && answer.OK() {
-		e.notePoll(r.description, answer)
+		e.noteHandedBack(r.description, answer)
 	}
 	foreseeable := answer.Err == nil && e.quotaProject.note(r.description, answer.Response)
 	switch {

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,45 +38,69 @@ type visitor struct {
 
 // visit is send for a request that does not wait.
 func (r *request) visit() apicall.Answer {
-	v, setbacks := visit{request: r}, &r.call.engine.setbacks
-	if setbacks.inUse() {
-		v.setback = setbacks.get(v.identify())
+	v := visit{request: r}
+	if setbacks := &r.call.engine.setbacks; setbacks.inUse() {
+		v.setback, _ = setbacks.get(v.identify())
 	}
-	if err := v.admit(); err != nil {
+	var held *apicall.LaterError
+	switch err := v.admit(); {
+	case err == nil:
+		return v.attempt()
+	case errors.As(err, &held):
 		r.sender.Abandon()
-		var later *apicall.LaterError
-		if !errors.As(err, &later) {
-			return r.giveUp(err)
-		}
-		answer := r.notSent(later)
-		answer.RetryAfter, answer.Verdict = later.After, &refusal.Verdict{Kind: refusal.Rate}
+		held.After = v.whileSafe(held.After)
+		answer := r.notSent(held)
+		answer.RetryAfter, answer.Verdict = held.After, &refusal.Verdict{Kind: refusal.Rate}
 		return answer
+	default:
+		r.sender.Abandon()
+		return r.giveUp(err)
 	}
-	answer := r.sender.Send(r.context())
+}
+
+// attempt sends the request, and adds to a failure when to call again.
+func (v *visit) attempt() apicall.Answer {
+	answer := v.sender.Send(v.context())
 	if answer.Status >= firstErrorStatus {
 		v.judge(&answer)
 	}
-	gated := r.report(&answer)
+	gated := v.report(&answer)
 	if answer.Kind() == refusal.Final {
-		if r.interrupted = answer.Err != nil; answer.OK() && !v.setback.since.IsZero() {
-			setbacks.forget(v.id)
+		v.interrupted = answer.Err != nil
+		if answer.OK() && !v.setback.since.IsZero() {
+			v.call.engine.setbacks.take(v.id)
 		}
 		return answer
 	}
-	if answer.RetryAfter = v.retryAfter(answer.Verdict, gated); answer.OK() {
-		answer.RetryAfter = 0 // a success that was cut is for settling to judge
+	v.past = newHistory()
+	if v.past.add(answer, gated, v.description.Route.Read); v.past.mayBeApplied() {
+		v.limits.MayBeApplied(v.description.KeyLifetime())
 	}
-	if r.past = newHistory(); answer.Kind().Ambiguous() {
-		r.past.add(answer, gated, r.description.Route.Read)
-		r.limits.MayBeApplied(r.description.KeyLifetime())
+	after := v.whileSafe(v.retryAfter(answer.Verdict, gated))
+	if answer.OK() && after > 0 { // a success that was cut, which the repeat will get whole
+		cause := cmp.Or(answer.Response.Peek().Cut(), io.ErrUnexpectedEOF)
+		answer = apicall.Answer{Err: fmt.Errorf("the answer broke off: %w", cause), Verdict: answer.Verdict}
 	}
-	if answer.Err != nil && answer.RetryAfter > 0 {
-		answer.Err = &apicall.LaterError{After: answer.RetryAfter, Err: answer.Err}
+	answer.RetryAfter, answer.StopsClient = after, v.description.ByGeneratedClient()
+	if answer.Err != nil && after > 0 {
+		answer.Err = &apicall.LaterError{After: after, Err: answer.Err}
 	}
-	if answer.Kind() == refusal.Unsent && answer.Err != nil && !r.isPoll() {
-		answer.Err = r.notSent(answer.Err).Err
+	if answer.Kind() == refusal.Unsent && answer.Err != nil && !v.isPoll() {
+		answer.Err = v.notSent(answer.Err).Err
 	}
 	return answer
+}
+
+// whileSafe shortens the pause of a change that this attempt or an earlier one may
+// have applied, so that its repeat has the same key. It returns 0 if that cannot be.
+func (v *visit) whileSafe(pause time.Duration) time.Duration {
+	switch {
+	case v.isPoll(), !v.past.mayBeApplied() && v.call.again.earlier == nil:
+		return pause
+	case !v.call.keepsKey():
+		return 0
+	}
+	return min(pause, latestRepeat)
 }
 
 // digestBody notes what tells a call that does not wait from others with its URL. It
@@ -109,10 +135,6 @@ func (v *visit) admit() error {
 	c, d, s := v.call, v.description, &v.setback
 	if err := v.context().Err(); err != nil {
 		return err
-	}
-	// A generated client repeats some calls by itself, and sleeps in between. It stops at this error.
-	if wait := time.Until(s.due); wait >= away.Soonest && d.ByGeneratedClient() {
-		return &apicall.LaterError{After: wait, Obstacle: "the pause after its last failure"}
 	}
 	if c.engine.Limiter == nil {
 		return nil
@@ -161,7 +183,7 @@ func (v *visit) comeBackAt(due time.Time) time.Duration {
 // judge is reconsider for a visit. The time that a caller's test allows runs from call to call.
 func (v *visit) judge(answer *apicall.Answer) {
 	if len(v.setback.testEnds) == len(v.call.settings.ResendTests) {
-		v.past = &history{testEnds: v.setback.testEnds}
+		v.past = &history{testEnds: slices.Clone(v.setback.testEnds)}
 	}
 	if v.reconsider(answer); v.past != nil {
 		v.setback.testEnds, v.past = v.past.testEnds, nil
@@ -171,15 +193,10 @@ func (v *visit) judge(answer *apicall.Answer) {
 	}
 }
 
-// retryAfter returns when to repeat an attempt that time may cure, or 0 if that is not safe.
+// retryAfter returns when to repeat an attempt that time may cure.
 func (v *visit) retryAfter(verdict *refusal.Verdict, gated bool) time.Duration {
-	c, d, hinted := v.call, v.description, time.Now().Add(verdict.Hint)
+	c, hinted := v.call, time.Now().Add(verdict.Hint)
 	switch {
-	case verdict.Kind.Ambiguous() && !d.Route.Read:
-		if !c.keepsKey() || verdict.Hint > latestRepeat {
-			return 0
-		}
-		return min(v.backOff(verdict), latestRepeat)
 	case gated && verdict.Kind == refusal.Rate:
 		var (
 			ask   ratelimit.Request
@@ -209,7 +226,8 @@ func (c *Call) keepsKey() bool {
 
 // backOff returns the pause after a failure that no gate or line times.
 func (v *visit) backOff(verdict *refusal.Verdict) time.Duration {
-	pause := v.setback.add(verdict, time.Now())
-	v.call.engine.setbacks.put(v.identify(), v.setback)
+	now := time.Now()
+	pause := v.setback.add(verdict, now)
+	v.call.engine.setbacks.put(v.identify(), v.setback, now.Add(pause+setbackLifetime))
 	return pause
 }

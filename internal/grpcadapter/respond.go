@@ -3,6 +3,7 @@ package grpcadapter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -83,6 +84,16 @@ func (c *call) details() []*anypb.Any {
 
 // errorOf returns the error that the caller gets for the engine's answer, if any.
 func errorOf(answer *apicall.Answer) error {
+	err := withStatus(answer)
+	if answer.StopsClient && slices.Contains(resentByGax, status.Code(err)) {
+		stop := status.Convert(err).Proto()
+		stop.Code, stop.Message = int32(codes.FailedPrecondition), fmt.Sprintf("%v: %s", status.Code(err), stop.GetMessage())
+		return &statusError{status.FromProto(stop), err}
+	}
+	return err
+}
+
+func withStatus(answer *apicall.Answer) error {
 	if r, ok := answer.Response.(*response); ok {
 		if answer.RetryAfter > 0 {
 			return &statusError{status.Convert(r.err), &apicall.LaterError{After: answer.RetryAfter, Err: r.err}}
@@ -98,7 +109,7 @@ func errorOf(answer *apicall.Answer) error {
 	case errors.As(err, new(*opwatch.UnknownError)), errors.As(err, new(*opwatch.NotReadyError)):
 	case errors.As(err, &unanswered):
 		kept = status.Code(unanswered.err)
-	case answer.RetryAfter > 0: // it was held here, and gax would sleep and repeat it on RESOURCE_EXHAUSTED
+	case errors.As(err, new(*apicall.LaterError)): // it was held here, and gax would sleep and repeat it on RESOURCE_EXHAUSTED
 	case errors.As(err, new(*ratelimit.WaitError)):
 		kept = codes.ResourceExhausted
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):

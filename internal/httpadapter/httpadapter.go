@@ -52,7 +52,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	*c = call{}
 	t.spare.Put(c)
-	return rest.ResponseOf(&answer), answer.Err
+	return rest.ResultOf(&answer)
 }
 
 // Dialects and Resume let an [opwatch.Watcher] that is given this transport wait as its calls do.

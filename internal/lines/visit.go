@@ -40,7 +40,8 @@ func (p *Place) Visit(id away.ID, priority int) bool {
 	roster := l.rosterOf(priority)
 	p.number = cmp.Or(roster.Arrive(id, now), p.number)
 	yields := len(l.waiting) > 0 && (l.waiting[0].priority > priority || l.waiting[0].priority == priority && !roster.Owed())
-	if l.hasTurn(now) && !yields && l.keptUntil(p, now).IsZero() {
+	if l.hasTurn(now) && !yields && l.keptUntil(p, now).IsZero() && roster.KeepForFirst(p.number, longestAbsence, now).IsZero() {
+		roster.Served(p.number)
 		p.admitted = make(chan struct{})
 		l.giveTurn(p, now)
 	}

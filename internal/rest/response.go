@@ -1,6 +1,8 @@
 package rest
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"strconv"
@@ -22,16 +24,33 @@ func AnswerOf(resp *http.Response) apicall.Answer {
 }
 
 // ResponseOf undoes [AnswerOf]. It returns nil for an answer that is an error.
-// The response has the answer's RetryAfter, if there is one, as a header.
 func ResponseOf(answer *apicall.Answer) *http.Response {
 	resp, _ := answer.Response.(*response)
-	if answer.RetryAfter > 0 && resp != nil {
+	return (*http.Response)(resp)
+}
+
+// ResultOf returns what RoundTrip gives its caller for a call's last answer.
+func ResultOf(answer *apicall.Answer) (*http.Response, error) {
+	resp := ResponseOf(answer)
+	switch {
+	case resp == nil:
+	case answer.StopsClient && isResentByGax(resp.StatusCode):
+		// gax repeats only on a *googleapi.Error, so this must not hold one.
+		_ = resp.Body.Close()
+		cause := fmt.Errorf("HTTP %d: %s", resp.StatusCode, cmp.Or(answer.Verdict.Message, http.StatusText(resp.StatusCode)))
+		return nil, &apicall.LaterError{After: answer.RetryAfter, Err: cause}
+	case answer.RetryAfter > 0:
 		header := make(http.Header, len(resp.Header)+1)
 		maps.Copy(header, resp.Header)
 		header.Set(apicall.RetryAfterHeader, answer.RetryAfter.String())
 		resp.Header = header
 	}
-	return (*http.Response)(resp)
+	return resp, answer.Err
+}
+
+// isResentByGax reports whether some generated client repeats a call on a status.
+func isResentByGax(status int) bool {
+	return status == http.StatusConflict || status >= http.StatusTooManyRequests
 }
 
 // Peek makes the response's body one that can be looked at, unless it is one,
