@@ -15,7 +15,12 @@ import (
 // controllers, whose workers must not be held. A running operation is handed back
 // at once, with its token in the [UnsettledHeader]. Where the call would have
 // queued or been resent, it returns an error, and [RetryAfter] says when to make it
-// again. A caller who comes back then keeps its position.
+// again. A caller who comes back then keeps its position. With a shared store, a
+// call can wait 50 ms for that before its request, and again after a refusal.
+//
+// The clients in cloud.google.com/go repeat some calls by themselves, and sleep in
+// between. To stop that, a refusal that they would repeat is FAILED_PRECONDITION
+// over gRPC, and over REST is an error that holds no *googleapi.Error.
 //
 // [Wait], [NoWait], [ResendOnly] and [HandBackAfter] undo it.
 func NonBlocking() CallOption {

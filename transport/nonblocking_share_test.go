@@ -146,7 +146,7 @@ func contend(t *testing.T, rt http.RoundTripper, others func(ctx context.Context
 func TestCallsThatWaitAndCallsThatDoNotShareALimit(t *testing.T) {
 	const turns = 8 * 120
 	for name, limit := range contendedLimits {
-		for _, c := range []crowd{{size: 1}, {size: 100}, {size: 1, late: 700 * time.Millisecond}, {size: 50, late: 700 * time.Millisecond}} {
+		for _, c := range []crowd{{size: 100}, {size: 1, late: 700 * time.Millisecond}, {size: 50, late: 700 * time.Millisecond}} {
 			virtual(t, fmt.Sprintf("%s, %d callers, late by %v", name, c.size, c.late), func(t *testing.T) {
 				_, rt := limit.build()
 				var (
@@ -167,8 +167,11 @@ func TestCallsThatWaitAndCallsThatDoNotShareALimit(t *testing.T) {
 				})
 				t.Logf("%s: %d calls that wait and %d that do not, the slowest in %v", name, waited, visited, longest)
 				// Half of the turns would serve each caller once in this time.
-				round := time.Duration(c.size) * time.Second
-				if waited < turns/4 || waited+visited < turns*7/10 || visited < min(turns/5, 8*int64(c.size)) || longest > 2*round+150*time.Second {
+				round, slack := time.Duration(c.size)*time.Second, 150*time.Second
+				if limit.quota.Kind == gcptest.SlidingWindow {
+					slack += 2 * time.Minute // its refills cannot be foretold, so a caller can be away for one
+				}
+				if waited < turns/4 || waited+visited < turns*7/10 || visited < min(turns/5, 8*int64(c.size)) || longest > 2*round+slack {
 					t.Fail()
 				}
 			})

@@ -31,7 +31,8 @@ func (s scenario) best() time.Duration {
 func TestFourWorkersMakeEachVMOnceAndNeverWait(t *testing.T) {
 	type change func(*scenario)
 	limits := func(quota, cap int, duration time.Duration) change {
-		return func(s *scenario) { s.quota.Limit, s.cap, s.duration = quota, cap, duration }
+		// An end is seen only at the next check, so the checks keep in step with the operations.
+		return func(s *scenario) { s.quota.Limit, s.cap, s.duration, s.pollEvery = quota, cap, duration, duration/10 }
 	}
 	for name, change := range map[string]change{
 		"both limits bind":          func(*scenario) {},
@@ -45,6 +46,7 @@ func TestFourWorkersMakeEachVMOnceAndNeverWait(t *testing.T) {
 		"slow answers, 16 workers":  func(s *scenario) { s.latency, s.workers = 400*time.Millisecond, 16 },
 		"quick answers, one worker": func(s *scenario) { s.latency, s.workers = 10*time.Millisecond, 1 },
 		"a worker for each VM":      func(s *scenario) { s.workers = s.vms },
+		"2,000 VMs":                 func(s *scenario) { s.vms, s.quota.Limit, s.cap = 2000, 300, 200 },
 		"refusals are charged":      func(s *scenario) { s.quota.CountRefused = true },
 	} {
 		t.Run(name, func(t *testing.T) {
