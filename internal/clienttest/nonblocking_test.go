@@ -109,6 +109,24 @@ func TestAGRPCCallThatDoesNotWait(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 	})
+	virtual(t, "goes as soon as a check over REST has seen the cluster free", func(t *testing.T) {
+		const duration = 200 * time.Millisecond // long before the line's first probe
+		var token string
+		cloud := cloudWith(t, gcptest.Outcome{Duration: duration})
+		shared := transport.Shared(transport.NonBlocking(), transport.OnStart(func(op opwatch.Operation) { token = op.Token() }))
+		gke := overGRPC(t, container.NewClusterManagerClient, cloud, transport.GRPC(shared))
+		_, err := gke.CreateNodePool(t.Context(), newPool())
+		must(t, err)
+		remove := &containerpb.DeleteClusterRequest{Name: gkeCluster}
+		if _, err = gke.DeleteCluster(t.Context(), remove); !retriable(err) {
+			t.Fatalf("RetryAfter is false for: %v", err)
+		}
+		time.Sleep(duration)
+		_, _, err = (&opwatch.Watcher{Transport: transport.New(cloud, shared)}).Check(t.Context(), token)
+		must(t, err)
+		_, err = gke.DeleteCluster(t.Context(), remove)
+		must(t, err)
+	})
 }
 
 func retriable(err error) bool {
