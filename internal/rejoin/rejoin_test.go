@@ -41,6 +41,10 @@ func TestWhichChangesEndARecord(t *testing.T) {
 		zone    = "compute/compute/v1/projects/p/zones/z"
 		resetVM = "POST " + zone + "/instances/vm/reset"
 		repos   = "artifactregistry/v1/projects/p/locations/l/repositories"
+		dns     = "dns/dns/v1/projects/p/managedZones"
+		sql     = "sqladmin/v1/projects/p/instances"
+		cloneDB = "POST " + sql + `/db/clone {"cloneContext":{"destinationInstanceName":"copy"}}`
+		bulk    = "POST compute/compute/v1/projects/p/regions/us-east1/instances/bulkInsert {}"
 	)
 	for name, tc := range map[string]struct {
 		left, next string
@@ -54,11 +58,18 @@ func TestWhichChangesEndARecord(t *testing.T) {
 		"a delete of a disk's new snapshot":  {"POST " + zone + `/disks/d/createSnapshot {"name":"s"}`, "DELETE compute/compute/v1/projects/p/global/snapshots/s", true},
 		"a delete of what a query's ID made": {"POST " + repos + "?repositoryId=r {}", "DELETE " + repos + "/r", true},
 		"a change of a part":                 {"PATCH " + repos + "/r {}", "DELETE " + repos + "/r/packages/k", true},
+		"a DNS change that undoes another":   {"POST " + dns + `/z/changes {"additions":[]}`, "POST " + dns + `/z/changes {"deletions":[]}`, true},
+		"a delete of a DNS change's record":  {"POST " + dns + `/z/changes {"additions":[]}`, "DELETE " + dns + "/z/rrsets/www./A", true},
+		"a delete of a clone":                {cloneDB, "DELETE " + sql + "/copy", true},
+		"a delete in a bulk insert's region": {bulk, "DELETE compute/compute/v1/projects/p/zones/us-east1-b/instances/vm", true},
 
-		"but not one in another project":  {resetVM, "DELETE compute/compute/v1/projects/q/zones/z/instances/vm", false},
-		"but not one in another service":  {"PATCH " + repos + "/r {}", "DELETE " + strings.Replace(repos, "artifactregistry", "dataform", 1) + "/r", false},
-		"but not a delete of a sibling":   {"POST " + repos + "?repositoryId=r {}", "DELETE " + repos + "/other", false},
-		"but not a create that has no ID": {"POST " + repos + " {}", "POST " + repos + ` {"description":"d"}`, false},
+		"but not a delete in another region":   {bulk, "DELETE compute/compute/v1/projects/p/zones/us-east4-b/instances/vm", false},
+		"but not a change of another DNS zone": {"POST " + dns + "/z/changes {}", "POST " + dns + "/other/changes {}", false},
+		"but not a delete of another database": {cloneDB, "DELETE " + sql + "/other", false},
+		"but not one in another project":       {resetVM, "DELETE compute/compute/v1/projects/q/zones/z/instances/vm", false},
+		"but not one in another service":       {"PATCH " + repos + "/r {}", "DELETE " + strings.Replace(repos, "artifactregistry", "dataform", 1) + "/r", false},
+		"but not a delete of a sibling":        {"POST " + repos + "?repositoryId=r {}", "DELETE " + repos + "/other", false},
+		"but not a create that has no ID":      {"POST " + repos + " {}", "POST " + repos + ` {"description":"d"}`, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var m Memory

@@ -39,12 +39,18 @@ func SubjectOf(d *apicall.Description) *Subject {
 	case custom: // a method of the whole collection
 		s.path = append(s.path, "")
 	case isCreate(d):
-		s.path, s.creates = append(s.path, createdID(d, last)), true
+		if id := createdID(d, last); id != "" || n == 1 {
+			s.path, s.creates = append(s.path, id), true
+		} else {
+			s.path = s.path[:n-1] // it may be an edit of its parent, as a DNS change is of its zone
+		}
 	case n == 1:
 		s.path = []string{"projects", d.Project}
 	default: // Compute and Cloud SQL put a method's name in a segment of its own
 		if s.path = s.path[:n-1]; strings.HasPrefix(last, "create") {
 			s.made = d.Body().Text("name")
+		} else if last == "clone" {
+			s.made = d.Body().Object("cloneContext").Text("destinationInstanceName")
 		}
 	}
 	return s
@@ -154,7 +160,8 @@ func mayBeSameProject(a, b string) bool {
 	return a == b || a == "" || b == "" || a == "-" || b == "-" || isNumber(a) != isNumber(b)
 }
 
+// mayBeSameLocation allows for a change in a region that acts in one of its zones.
 func mayBeSameLocation(a, b string) bool {
 	isAnywhere := func(location string) bool { return location == "" || location == "global" || location == "-" }
-	return a == b || isAnywhere(a) || isAnywhere(b)
+	return a == b || isAnywhere(a) || isAnywhere(b) || apiurl.Region(a) == b || a == apiurl.Region(b)
 }
