@@ -27,6 +27,9 @@ func (w *Watcher) follow(ctx context.Context, op Operation, once bool) (Operatio
 	if c, ok := w.Transport.(client); ok && op.origin != nil {
 		return c.Resume(ctx, w, op, apicall.Resume{Origin: &op.origin.call, Limit: limit, Once: once})
 	}
+	if once {
+		ctx = apicall.WithOneLook(ctx)
+	}
 	poller := rest.Poller{Base: w.Transport}
 	if poller.Base == nil {
 		poller.Base = http.DefaultTransport

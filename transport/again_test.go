@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	googletransport "google.golang.org/api/googleapi/transport"
+
 	"github.com/gcpsettle/gcpsettle/gcptest"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/transport"
@@ -235,6 +237,30 @@ func TestAnOperationThatWasHandedBackIsNotJoined(t *testing.T) {
 	}
 }
 
+func TestARetryJoinsOverABaseThatChangesItsRequests(t *testing.T) {
+	for name, wrap := range map[string]func(http.RoundTripper) http.RoundTripper{
+		"Google's API key transport": func(base http.RoundTripper) http.RoundTripper {
+			return &googletransport.APIKey{Key: "k", Transport: base} //nolint:staticcheck // Programs still use it.
+		},
+		"a header set in place": func(base http.RoundTripper) http.RoundTripper {
+			return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+				r.Header.Set("Authorization", fmt.Sprint("Bearer ", time.Now().Unix()))
+				return base.RoundTrip(r)
+			})
+		},
+	} {
+		for kind, c := range map[string]change{"with a requestId": resetVM, "with none": resizePool(3)} {
+			virtual(t, name+" "+kind, func(t *testing.T) {
+				fake := slowCloud(t, slowOp)
+				rt := transport.New(wrap(fake))
+				_ = c.leave(t, rt)
+				c.finish(t, rt)
+				wantApplied(t, fake, gcptest.Match{}, 1)
+			})
+		}
+	}
+}
+
 func TestClientsThatShareAMemory(t *testing.T) {
 	virtual(t, "are different callers", func(t *testing.T) {
 		fake, shared := slowCloud(t, slowOp), transport.Shared()
@@ -358,7 +384,11 @@ func TestALateCallThatCannotSeeItsOperation(t *testing.T) {
 		_ = resetVM.leave(t, rt)
 		time.Sleep(time.Hour)
 		heal := fake.Inject(polls, gcptest.Fault{Status: http.StatusServiceUnavailable})
-		_ = resetVM.leave(t, rt)
+		// The token of the old operation would give this call a success that it never had.
+		got := resetVM.try(t.Context(), rt, eachTry)
+		if !errors.As(got.err, new(*transport.NotSentError)) || errors.As(got.err, new(*opwatch.UnknownError)) {
+			t.Errorf("got %s, want a call that was not sent", got.text())
+		}
 		wantApplied(t, fake, gcptest.Match{}, 1)
 		heal()
 		resetVM.finish(t, rt)

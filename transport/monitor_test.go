@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/gcptest"
+	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/transport"
 )
 
@@ -73,6 +74,26 @@ func TestMonitorSaysWhatEachCallWaitsFor(t *testing.T) {
 			if left := monitor.Calls(); len(left) > 0 {
 				t.Errorf("%+v is listed after its end", left)
 			}
+		})
+	}
+}
+
+func TestMonitorForgetsAWaitThatAHookEndsWithAPanic(t *testing.T) {
+	for name, wait := range map[string]func(*testing.T, http.RoundTripper, string){
+		"a call": func(t *testing.T, rt http.RoundTripper, _ string) { resetVM.finish(t, rt) },
+		"a resumed wait": func(t *testing.T, rt http.RoundTripper, token string) {
+			_, _ = (&opwatch.Watcher{Transport: rt}).Resume(t.Context(), token)
+		},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			fake, monitor := slowCloud(t, slowOp), new(transport.Monitor)
+			token := createVM.leave(t, transport.New(fake)).Operation.Token()
+			defer func() {
+				if cause, left := recover(), monitor.Calls(); cause != "in a hook" || len(left) > 0 {
+					t.Errorf("the panic was %v, and %+v is listed", cause, left)
+				}
+			}()
+			wait(t, transport.New(fake, transport.WithMonitor(monitor), transport.OnProgress(func(opwatch.Operation) { panic("in a hook") })), token)
 		})
 	}
 }

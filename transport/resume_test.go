@@ -177,6 +177,24 @@ func TestCheckTakesOneLook(t *testing.T) {
 	}
 }
 
+func TestCheckDoesNotWaitThroughAWrappedClient(t *testing.T) {
+	for name, fault := range map[string]gcptest.Fault{"a spent quota": {Kind: gcptest.RateLimit}, "an outage": {Status: 503}} {
+		virtual(t, name, func(t *testing.T) {
+			fake := slowCloud(t, time.Hour)
+			rt := transport.New(fake)
+			watcher, token := opwatch.Watcher{Transport: roundTripFunc(rt.RoundTrip)}, startOnly(t, rt, disksURL, diskBody)
+			fake.Inject(gcptest.Match{Class: gcptest.Poll}, fault)
+			for range 3 {
+				start := time.Now()
+				_, state, err := watcher.Check(t.Context(), token)
+				if _, again := transport.RetryAfter(err); state != opwatch.Unknown || !again || time.Since(start) > fake.Latency {
+					t.Errorf("after %v got %s and %v; RetryAfter says %t", time.Since(start), state, err, again)
+				}
+			}
+		})
+	}
+}
+
 func TestCheckRejectsWhatIsNoToken(t *testing.T) {
 	for _, text := range []string{"", "gcpsettle1.x", "https://example.com/v1/operations/o"} {
 		base := play(ok(computeOp("DONE", "")))

@@ -130,5 +130,16 @@ type Resume struct {
 	Once   bool // as in a Wait
 }
 
+type oneLookKey struct{}
+
+// WithOneLook marks the requests of a wait that is [Wait.Once], so that a gcpsettle
+// transport which lies under another does not queue or resend them.
+func WithOneLook(ctx context.Context) context.Context {
+	return context.WithValue(ctx, oneLookKey{}, true)
+}
+
+// IsOneLook reports whether the context is from [WithOneLook].
+func IsOneLook(ctx context.Context) bool { return ctx.Value(oneLookKey{}) != nil }
+
 // ErrNoTurn is a Poller's error for a poll that could not leave its queue in time.
 var ErrNoTurn = errors.New("it had to wait for quota")

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
+	"github.com/gcpsettle/gcpsettle/internal/observe"
 	"github.com/gcpsettle/gcpsettle/internal/rejoin"
 )
 
@@ -102,8 +104,9 @@ func (c *Call) identity() (rejoin.Identity, bool) {
 	return rejoin.Identity{Head: c.head(), Body: body}, whole
 }
 
-// stillRuns takes one look at the earlier call's operation. It returns an error if
-// a later look could tell more.
+// stillRuns takes one look at the earlier call's operation. If a later look could
+// tell more, it returns the call's error. That has no token, since the operation
+// may have ended too long ago to count for this call.
 func (c *Call) stillRuns() (bool, error) {
 	watcher := c.settings.Watcher
 	watcher.Readiness, watcher.OnProgress = nil, nil
@@ -117,8 +120,11 @@ func (c *Call) stillRuns() (bool, error) {
 	if err == nil || op.Done || w.answered {
 		return err == nil && !op.Done, nil
 	}
-	c.trace.result.Operation, c.trace.result.Outcome = &op, outcomeOf(&op, err)
-	return false, err
+	if _, unknown := unfinished(err); unknown != nil {
+		err = unknown.Cause
+	}
+	c.trace.result.Outcome = observe.NotSent
+	return false, c.engine.NotSent(fmt.Errorf("the same call was made earlier, and a poll could not tell whether %s still runs: %w", op, err))
 }
 
 // startAnew drops the earlier call, whose operation ended too long ago for this to be its retry.

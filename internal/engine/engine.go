@@ -111,7 +111,7 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 	if c.Route.Starts {
 		c.startTrace()
 	}
-	defer c.dropRecord()
+	defer c.release()
 	answer, end := c.send()
 	if answer.OK() {
 		if !c.Route.Pass {
@@ -125,6 +125,21 @@ func (e *Engine) Run(ctx context.Context, c *Call, adapter Adapter) apicall.Answ
 	c.leaveLine(false)
 	c.endTrace(&answer)
 	return answer
+}
+
+// release frees what a call still holds if a hook or the base has panicked.
+// Controllers and HTTP servers recover from that, and go on with the same client.
+func (c *Call) release() {
+	if c.again.record != nil {
+		c.engine.unsettled.End(c.again.record)
+	}
+	if c.place != nil {
+		c.leaveLine(false)
+	}
+	if t := c.trace; t != nil && !t.ended {
+		t.result.Outcome, t.result.Message = observe.Canceled, "a panic ended the call"
+		t.end()
+	}
 }
 
 // send gets the answer to the call's own request, from Google or from the same call before.

@@ -75,13 +75,6 @@ func (c *Call) conclude(answer *apicall.Answer, end ending) {
 	}
 }
 
-// dropRecord ends a record that a panic has left held.
-func (c *Call) dropRecord() {
-	if c.again.record != nil {
-		c.engine.unsettled.End(c.again.record)
-	}
-}
-
 // unfinished returns the operation of an error that gives no outcome, or nil.
 func unfinished(err error) (*opwatch.Operation, *opwatch.UnknownError) {
 	if err == nil {

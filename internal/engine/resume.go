@@ -39,6 +39,7 @@ func (e *Engine) Resume(
 		settings.Mode, c.Route.Name, until = NonBlocking, "check", time.Time{}
 	}
 	t := c.startTrace()
+	defer c.release()
 	t.emit(func(r observe.Record) { r.Started(op, until) })
 
 	w := &wait{call: c, poller: once}
@@ -55,7 +56,7 @@ func (e *Engine) Resume(
 	if errors.Is(err, context.Canceled) {
 		t.result.Outcome = observe.Canceled
 	}
-	t.emit(func(r observe.Record) { r.End(t.result) })
+	t.end()
 	return op, err
 }
 

@@ -76,7 +76,8 @@ func WithOptions(ctx context.Context, opts []Option) context.Context {
 // with returns the settings for a call that has the context.
 func (s *Settings) with(ctx context.Context) (*Settings, error) {
 	opts, _ := ctx.Value(optionsKey{}).([]Option)
-	if len(opts) == 0 {
+	oneLook := apicall.IsOneLook(ctx)
+	if len(opts) == 0 && !oneLook {
 		return s, nil
 	}
 	own := *s
@@ -84,6 +85,9 @@ func (s *Settings) with(ctx context.Context) (*Settings, error) {
 		if err := opt(&own); err != nil {
 			return nil, fmt.Errorf("transport: %w", err)
 		}
+	}
+	if oneLook {
+		own.Mode = NonBlocking
 	}
 	return &own, nil
 }

@@ -15,6 +15,7 @@ const firstErrorStatus = 400
 type trace struct {
 	records []observe.Record
 	result  observe.Result
+	ended   bool
 }
 
 // startTrace starts the call's trace, unless it has started, and returns it.
@@ -43,6 +44,11 @@ func (t *trace) emit(event func(observe.Record)) {
 	}
 }
 
+func (t *trace) end() {
+	t.ended = true
+	t.emit(func(r observe.Record) { r.End(t.result) })
+}
+
 // endTrace ends the call's trace, if it has one, with the answer that the caller gets.
 func (c *Call) endTrace(answer *apicall.Answer) {
 	if c.trace == nil {
@@ -63,5 +69,5 @@ func (c *Call) endTrace(answer *apicall.Answer) {
 	default:
 		result.Outcome = observe.Answered
 	}
-	c.trace.emit(func(r observe.Record) { r.End(*result) })
+	c.trace.end()
 }

@@ -19,11 +19,18 @@ func (c *call) Prepare(s *engine.Settings) {
 	}
 	mayBeJoined := !s.NoJoining && (c.Route.Starts || c.Route.QueryKey)
 	keepsBody := hasBody(c.req) && c.req.GetBody == nil && c.req.ContentLength <= maxReplay && (!s.NoResending || mayBeJoined)
-	if c.URL == c.req.URL && !keepsBody {
+	// Some bases add credentials to the request that they are given, as Google's API
+	// key transport does. The description must stay true to the caller's, to match its repeat.
+	copies := !s.NoJoining && !c.Route.Read
+	if c.URL == c.req.URL && !keepsBody && !copies {
 		return
 	}
 	req := *c.req
 	req.URL, req.Header = c.URL, c.Header
+	if copies {
+		own := *c.URL
+		req.URL, req.Header = &own, req.Header.Clone()
+	}
 	if keepsBody {
 		c.replay = newReplay(req.Body, req.ContentLength)
 		c.GetBody, req.GetBody = c.replay.look, c.replay.open

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/readahead"
@@ -34,6 +35,8 @@ func (p Poller) Poll(parent context.Context, poll *apicall.Description) apicall.
 		}
 		return answer
 	}
+	// A gcpsettle transport further down says when to ask again.
+	answer.RetryAfter, _ = time.ParseDuration(resp.Header.Get(apicall.RetryAfterHeader))
 	body.Fill(readahead.MaxError)
 	if answer.Verdict = Judge(resp); answer.Verdict.Message == "" {
 		answer.Verdict.Message = refusal.Message(body.Bytes())
