@@ -20,6 +20,8 @@ const (
 	// These bound all background polls together. Cloud SQL allows 500 gets a minute.
 	backgroundRate  = 3 // a second
 	backgroundBurst = 30
+	// maxGlances is how many may be on their way, so that a refusal stops the rest of a burst.
+	maxGlances = 5
 	// standBack is how long a service gets no poll after a refusal. It is over a
 	// window, so a child that spends each window's quota has it all.
 	standBack = 2 * time.Minute
@@ -123,7 +125,7 @@ func (b *background) next(ctx context.Context) (turn, bool) {
 
 func (b *background) run(ctx context.Context) {
 	budget := rate.NewLimiter(backgroundRate, backgroundBurst)
-	glances := make(chan struct{}, backgroundBurst)
+	glances := make(chan struct{}, maxGlances)
 	for {
 		t, ok := b.next(ctx)
 		if !ok {

@@ -319,6 +319,24 @@ func TestAToolThatPollsMeetsNoExtraRefusal(t *testing.T) {
 	}
 }
 
+func TestARefusalStopsABurstOfPolls(t *testing.T) {
+	inLiveRun(t, "even if answers are slow", relay.Config{}, func(r *run, _ *terminal) {
+		r.cloud.Plan(all, gcptest.Outcome{Duration: time.Hour})
+		r.cloud.SetQuota(polls, gcptest.Quota{Limit: 2})
+		r.cloud.Latency = time.Second
+		var calls sync.WaitGroup
+		for i := range 40 {
+			calls.Go(func() { r.call("POST", zone+"/disks", named("data", i)) })
+		}
+		calls.Wait()
+		time.Sleep(time.Minute)
+		if sent := len(r.cloud.Requests(polls)); sent < 3 || sent > 7 {
+			r.Errorf("%d polls were sent, want the 2 that fit and up to 5 that were on their way", sent)
+		}
+		r.relay.Follow(r.Context(), 0)
+	})
+}
+
 func TestManyOperationsTakeTurns(t *testing.T) {
 	inRun(t, "so endless ones hide no failure", relay.Config{}, func(r *run) {
 		r.cloud.Plan(all, gcptest.Outcome{Duration: gcptest.Forever})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -71,8 +72,11 @@ func TestACloudRunDeploymentIsSeenOrFollowed(t *testing.T) {
 	} {
 		for _, follows := range []bool{false, true} {
 			inRun(t, fmt.Sprint(tt.name, ", following ", follows), relay.Config{Hold: tt.hold, Background: follows}, func(r *run) {
+				var mu sync.Mutex
 				abroad := runRegion{ends: "True"}
 				r.cloud.Fallback = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+					mu.Lock()
+					defer mu.Unlock()
 					if strings.HasPrefix(req.URL.Host, "europe") {
 						abroad.ServeHTTP(w, req)
 					} else {
@@ -99,11 +103,18 @@ func TestACloudRunDeploymentIsSeenOrFollowed(t *testing.T) {
 func TestADeploymentIsMadeGoodOnlyInItsOwnRegion(t *testing.T) {
 	for second, want := range map[string]int{runServices: 0, runServicesAbroad: report.ExitFailed} {
 		inLiveRun(t, second, relay.Config{}, func(r *run, screen *terminal) {
+			var mu sync.Mutex
 			region := &runRegion{ends: "False"}
-			r.cloud.Fallback = region
+			r.cloud.Fallback = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				mu.Lock()
+				defer mu.Unlock()
+				region.ServeHTTP(w, req)
+			})
 			r.call("POST", runServices, "{}")
 			time.Sleep(2 * time.Minute)
+			mu.Lock()
 			region.ends = "True"
+			mu.Unlock()
 			r.call("POST", second, "{}")
 			if got := r.finish(false); got.ExitCode != want || screen.count(" failed: ") != 1 {
 				r.Errorf("got %+v after %q", got, &screen.text)
