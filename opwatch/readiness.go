@@ -63,14 +63,15 @@ func (f *follower) awaitReady(ctx context.Context) error {
 	for ctx.Err() == nil {
 		sent := time.Now()
 		got, failure := f.ask(ctx, q)
-		if failure == nil {
+		switch {
+		case failure == nil:
 			if settled, err := f.judge(ctx, *test, got); settled || f.once {
 				return err
 			}
-		} else if failure.status == http.StatusForbidden && failure.lasting {
+		case failure.status == http.StatusForbidden && failure.lasting:
 			f.warn(uncheckedReadiness, failure.err.Error())
 			return nil
-		} else if f.once {
+		case f.once:
 			f.failure = failure
 			return f.noNews(ctx)
 		}

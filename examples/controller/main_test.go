@@ -30,9 +30,11 @@ func (s scenario) best() time.Duration {
 
 func TestFourWorkersMakeEachVMOnceAndNeverWait(t *testing.T) {
 	type change func(*scenario)
-	limits := func(quota, cap int, duration time.Duration) change {
+	limits := func(quota, atOnce int, duration time.Duration) change {
 		// An end is seen only at the next check, so the checks keep in step with the operations.
-		return func(s *scenario) { s.quota.Limit, s.cap, s.duration, s.pollEvery = quota, cap, duration, duration/10 }
+		return func(s *scenario) {
+			s.quota.Limit, s.cap, s.duration, s.pollEvery = quota, atOnce, duration, duration/10
+		}
 	}
 	for name, change := range map[string]change{
 		"both limits bind":          func(*scenario) {},
