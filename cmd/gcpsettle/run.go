@@ -51,10 +51,12 @@ when any failed, and 122 when any is unfinished. 125 is gcpsettle's own trouble;
 			return checkSwitches(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// An unset variable in a script must not send a test's traffic to Google.
+			// An unset variable in a script must not send a test's traffic to Google, or use up --strict.
 			for _, name := range []string{"upstream", "redis", "report"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 					return usageError(cmd, fmt.Errorf("--%s is empty", name))
+				} else if strings.HasPrefix(flag.Value.String(), "--") {
+					return usageError(cmd, fmt.Errorf("--%s needs a value, and is followed by a word that starts with --", name))
 				}
 			}
 			if flags.maxDelay == 0 {

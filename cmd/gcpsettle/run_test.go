@@ -88,6 +88,8 @@ func TestMistakesGiveOneLine(t *testing.T) {
 		{"--strict run touch ran", "unknown flag: --strict", 125},
 		{"completion bsh", "choose bash,", 125},
 		{"run --redis redis://:1#" + testToken + "@" + closed + " -- touch ran", "redis://HOST:PORT", 125},
+		{"run --report --strict -- touch ran", "--report needs a value", 125},
+		{"run --report -- touch ran", "--report needs a value", 125},
 		{"run --upstream= -- touch ran", "--upstream is empty", 125},
 		{"run --upstream 127.0.0.1:1 -- touch ran", "http or https URL", 125},
 		{"run --upstream http://u:" + testToken + "@127.0.0.1:1 -- touch ran", "no user", 125},

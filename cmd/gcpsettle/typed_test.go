@@ -64,7 +64,7 @@ func TestLinksAndTokensAsPeoplePasteThem(t *testing.T) {
 		return named[0].Token()
 	}
 	for _, plain := range []string{link, tokenOf(link)} {
-		for _, form := range []string{`"X"`, `'X'`, "X/", `"X/",`, "“X”", "`X`", "<X>", " X\r\n", "\ufeffX"} {
+		for _, form := range []string{`"X"`, `'X'`, "X/", `"X/",`, `"X"/`, "“X”", "`X`", "<X>", " X\r\n", "\ufeffX"} {
 			if pasted := strings.Replace(form, "X", plain, 1); tokenOf(pasted) != tokenOf(plain) {
 				t.Errorf("%q names another operation", pasted)
 			}

@@ -121,7 +121,7 @@ func parseAll(watcher *opwatch.Watcher, args []string) ([]opwatch.Operation, err
 func asPasted(arg string) string {
 	const around = " \t\r\n\u00a0\ufeff\"'`‘’“”<>,"
 	name, query, hasQuery := strings.Cut(strings.Trim(arg, around), "?")
-	if name = strings.TrimRight(name, "/"); hasQuery {
+	if name = strings.TrimRight(name, around+"/"); hasQuery {
 		return name + "?" + query
 	}
 	return name

@@ -1,14 +1,11 @@
 package rejoin
 
 import (
-	"cmp"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
-	"github.com/gcpsettle/gcpsettle/internal/jsonscan"
 )
 
 // A Subject is what a change acts on, as far as its request tells. What the
@@ -38,8 +35,8 @@ func SubjectOf(d *apicall.Description) *Subject {
 	case n%2 == 0:
 	case custom: // a method of the whole collection
 		s.path = append(s.path, "")
-	case isCreate(d):
-		if id := createdID(d, last); id != "" || n == 1 {
+	case d.IsCreate():
+		if id := d.CreatedID(last); id != "" || n == 1 {
 			s.path, s.creates = append(s.path, id), true
 		} else {
 			s.path = s.path[:n-1] // it may be an edit of its parent, as a DNS change is of its zone
@@ -84,43 +81,6 @@ func belowLocation(segments []string) []string {
 		return segments[1:]
 	}
 	return segments
-}
-
-// isCreate is for a path that ends in a collection or in a method's name.
-func isCreate(d *apicall.Description) bool {
-	method := d.Route.Name[strings.LastIndexByte(d.Route.Name, '.')+1:]
-	return d.Verb == http.MethodPost &&
-		(method == "" && d.Service != "compute" || method == "insert" || method == "create" || strings.HasPrefix(method, "Create"))
-}
-
-// createdID returns the ID that a create gives its resource, or "" if it shows none.
-// For "clusters" that is in clusterId, in name or in cluster.name.
-func createdID(d *apicall.Description, collection string) string {
-	collection = strings.ToLower(collection)
-	isSingular := func(word string) bool { // "repository" is not the start of "repositories"
-		word = strings.ToLower(strings.ReplaceAll(word, "_", ""))
-		return len(word) > 2 && strings.HasPrefix(collection, word[:len(word)-1])
-	}
-	isID := func(name string) bool {
-		return strings.HasSuffix(name, "Id") && isSingular(name[:len(name)-2]) || strings.HasSuffix(name, "_id") && isSingular(name[:len(name)-3])
-	}
-	for name, value := range apiurl.Params(d.URL.RawQuery) {
-		if isID(name) {
-			return apiurl.Unescape(value)
-		}
-	}
-	var id, name, nested string
-	for member := range d.Body().All() {
-		switch key := string(member.Key); {
-		case isID(key):
-			id = jsonscan.Text(member.Value)
-		case key == "name":
-			name = jsonscan.Text(member.Value)
-		case isSingular(key):
-			nested = cmp.Or(nested, jsonscan.Text(jsonscan.Find(member.Value, "name")))
-		}
-	}
-	return apiurl.Last(cmp.Or(id, name, nested))
 }
 
 // keys returns the IDs under which the subject is filed. Two subjects that overlap

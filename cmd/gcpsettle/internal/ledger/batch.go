@@ -69,9 +69,9 @@ func (l *Ledger) readPart(req *Call, answer part, delivered bool) bool {
 	op, started := new(opwatch.Watcher).RecognizeAnswer(req.Description, rest.AnswerOf(resp))
 	switch read := l.pollReader(req.Description); {
 	case started && delivered:
-		l.Answered(req, op, nil, req.Masked())
+		l.Answered(req, req.Complete(op), nil, req.Masked())
 	case started:
-		l.Started(req, op)
+		l.Started(req, req.Complete(op))
 	case resp.StatusCode/100 == 2 && req.Masked() && req.MayStart():
 		l.Masked(req, resp)
 	case read != nil && delivered && resp.StatusCode/100 == 2:

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
@@ -66,6 +67,9 @@ func (c *change) follows(other *change) bool {
 // to an instance does not make up for failing to attach another.
 func intentOf(call *Call, op *opwatch.Operation) intent {
 	_, _, called := apiurl.SplitVersion(call.URL.Path)
+	if call.Service == "container" { // GKE has two paths to each resource
+		called = strings.Replace(called, "/zones/", "/locations/", 1)
+	}
 	digest := sha256.New()
 	// A regional host can be all that gives the location, as with Cloud Run v1.
 	host := call.URL.Hostname()

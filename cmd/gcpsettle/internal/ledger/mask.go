@@ -28,7 +28,7 @@ func (l *Ledger) Masked(call *Call, resp *http.Response) {
 	body := rest.Peek(resp)
 	body.Fill(readahead.MaxDocument)
 	if op, ok := unmask(call.Description, body.Bytes()); ok {
-		l.Started(call, op)
+		l.Started(call, call.Complete(op))
 	} else {
 		l.Lost(call, hiddenByMask)
 	}

@@ -24,6 +24,8 @@ func TestAFailureThatIsMadeGood(t *testing.T) {
 	badDisk, goodDisk := fails("POST", zone+"/disks", disk), works("POST", zone+"/disks", disk)
 	const redis = "https://redis.googleapis.com/v1/projects/demo/locations/us-central1/instances?instanceId="
 	const sql = "https://sqladmin.googleapis.com/v1/projects/demo/instances"
+	const services = "https://run.googleapis.com/v2/projects/demo/locations/us-central1/services"
+	const repositories = "https://artifactregistry.googleapis.com/v1/projects/demo/locations/us/repositories?repositoryId="
 	labels := func(key, fingerprint string) string {
 		return fmt.Sprintf(`{"labels":{%q:"x"},"labelFingerprint":%q}`, key, fingerprint)
 	}
@@ -48,12 +50,17 @@ func TestAFailureThatIsMadeGood(t *testing.T) {
 		{"the same resize in a batch", true, []step{failsInBatch(resize(20)), inBatch(resize(20))}},
 		{"Redis", true, []step{fails("POST", redis+"a", "{}"), works("POST", redis+"a", "{}")}},
 		{"Cloud SQL", true, []step{fails("POST", sql, disk), works("POST", sql, disk)}},
+		{"GKE by its older path", true, []step{fails("POST", clusters, cluster), works("POST", strings.Replace(clusters, "locations", "zones", 1), cluster)}},
 
 		{"a firewall that stays missing", false, []step{fails("POST", project+"/global/firewalls", disk), badDisk, goodDisk}},
 		{"another name", false, []step{badDisk, works("POST", zone+"/disks", `{"name":"other"}`)}},
 		{"another zone", false, []step{badDisk, works("POST", project+"/zones/us-central1-b/disks", disk)}},
 		{"another project", false, []step{badDisk, works("POST", strings.Replace(zone, "demo", "other", 1)+"/disks", disk)}},
 		{"another Redis", false, []step{fails("POST", redis+"a", "{}"), works("POST", redis+"b", "{}")}},
+		{"another repository", false, []step{fails("POST", repositories+"a", "{}"), works("POST", repositories+"b", "{}")}},
+		{"another patch of a service", false, []step{
+			works("POST", services+"?serviceId=a", "{}"), fails("PATCH", services+"/a", `{"description":"d"}`), works("PATCH", services+"/a", "{}"),
+		}},
 		{"a create and then a delete", false, []step{
 			{gcptest.Outcome{Failure: &gcptest.Failure{KeepResource: true}}, "POST", zone + "/disks", disk, gap}, works("DELETE", zone+"/disks/data", ""),
 		}},
@@ -90,6 +97,43 @@ func TestAFailureThatIsMadeGood(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTheCallNamesATargetThatItsOperationDoesNot(t *testing.T) {
+	const parent = "projects/demo/locations/us/repositories"
+	const create = "https://artifactregistry.googleapis.com/v1/" + parent + "?repositoryId="
+	inRun(t, "so repeats are grouped", relay.Config{}, func(r *run) {
+		r.cloud.Plan(all, failure)
+		for _, id := range []string{"a", "a", "b"} {
+			r.call("POST", create+id, "{}")
+			time.Sleep(time.Minute)
+		}
+		got := r.finish(false)
+		if len(got.Repeats) != 1 || got.Repeats[0].Target != parent+"/a" || got.Operations[2].Target != parent+"/b" {
+			r.Errorf("got %+v", got)
+		}
+	})
+	inRun(t, "so a create with other settings makes it good", relay.Config{Background: true}, func(r *run) {
+		for i, plan := range []gcptest.Outcome{failure, {}} {
+			r.cloud.Plan(all, plan)
+			r.call("POST", create+"a", fmt.Sprintf(`{"description":"%d"}`, i))
+			time.Sleep(time.Minute)
+		}
+		if got := r.finish(false); got.ExitCode != 0 || !got.Operations[0].MadeGood {
+			r.Errorf("got %+v", got)
+		}
+	})
+	inRun(t, "unless its query names what is deleted", relay.Config{Background: true}, func(r *run) {
+		r.cloud.Fallback = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			_, _ = fmt.Fprintf(w, `{"name":"operations/%s","done":true%s}`, req.FormValue("name"), map[string]string{"a": `,"error":{"code":13}`}[req.FormValue("name")])
+		})
+		for _, name := range []string{"a", "b"} {
+			r.call("DELETE", "https://widgets.googleapis.com/v1/shelves/s/users?name="+name, "")
+		}
+		if got := r.finish(false); len(got.Operations) != 2 || got.Operations[0].MadeGood {
+			r.Errorf("got %+v", got)
+		}
+	})
 }
 
 // The API here gives no times, and names the instance as the target of a change to its users.

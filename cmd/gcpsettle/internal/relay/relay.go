@@ -103,6 +103,9 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := r.transport.RoundTrip(req.WithContext(ctx))
 
 	about.SentQuery = c.query
+	if started != nil {
+		*started = about.Complete(*started)
+	}
 	gone := req.Context().Err() != nil
 	masked := !r.config.Hold && about.Masked() // a hold drops the mask
 	switch {

@@ -166,7 +166,10 @@ func TestAMaskedChangeIsFollowedByItsName(t *testing.T) {
 		"Cloud SQL":   {"https://sqladmin.googleapis.com/v1/projects/demo/instances?", disk},
 		"longrunning": {"https://redis.googleapis.com/v1/projects/demo/locations/us-central1/instances?instanceId=data&", "{}"},
 	} {
-		masks := []string{"name", "name,status", "selfLink"}
+		masks := []string{"name", "name,status", "selfLink", "kind,selfLink", "kind,selfLink,status,error"}
+		if api == "GKE" {
+			masks = masks[:3] // its operations have no kind
+		}
 		if api == "longrunning" {
 			masks = []string{"name", "name,done"}
 		}
