@@ -49,7 +49,7 @@ type Operation struct {
 	dialect    *dialect
 	origin     *origin
 	address    address
-	sent       *redact.Request // the one that Body answers, with any credentials that were added below
+	sent       *redact.Request // the one that Body answers, with any credentials that were added below; nil if it is the call's
 	httpStatus int             // what the operation says its failure amounts to
 	details    []detail        // of its failure
 	form       errorForm       // that of the response which it was recovered from, if any

@@ -99,7 +99,10 @@ func (w *Watcher) recognize(call *apicall.Description, body *readahead.Body, sen
 	}
 	op.dialect, op.origin = d, originOf(call)
 	op.origin.tests = w.Readiness
-	op.Service, op.sent = call.Service, &sent
+	if op.Service = call.Service; !sent.Equal(call.Credentials()) {
+		op.sent = new(redact.Request)
+		*op.sent = sent
+	}
 	// A scan does not check inside values, where an error could hide.
 	if state == jsonscan.Complete && (d == nil || op.Done && !json.Valid(op.Body)) {
 		state = jsonscan.Invalid

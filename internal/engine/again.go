@@ -116,7 +116,7 @@ func (c *Call) stillRuns() (bool, error) {
 	}
 	w := &wait{call: c, poller: c.adapter}
 	watcher.SkipGKEReadiness = true
-	op, err := w.follow(watcher, op, apicall.Wait{Limit: c.limits.Wait(0), Once: true})
+	err := w.follow(watcher, &op, apicall.Wait{Limit: c.limits.Wait(0), Once: true})
 	if err == nil || op.Done || w.answered {
 		return err == nil && !op.Done, nil
 	}

@@ -48,8 +48,9 @@ func (w *wait) progress(op opwatch.Operation) {
 	}
 }
 
-// await follows an operation to its end, and then its target.
-func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Operation, error) {
+// await follows an operation to its end, and then its target. It leaves op as last seen.
+// An operation is large, and copies of it would double the stack of each call that waits.
+func (c *Call) await(op *opwatch.Operation, limit timelimit.Limit) error {
 	w := &wait{call: c, poller: c.adapter}
 	how := apicall.Wait{Limit: limit, Overdue: c.again.earlier != nil}
 	if !how.Overdue {
@@ -59,10 +60,11 @@ func (c *Call) await(op opwatch.Operation, limit timelimit.Limit) (opwatch.Opera
 	return w.follow(c.settings.Watcher, op, how)
 }
 
-func (w *wait) follow(watcher opwatch.Watcher, op opwatch.Operation, how apicall.Wait) (opwatch.Operation, error) {
+func (w *wait) follow(watcher opwatch.Watcher, op *opwatch.Operation, how apicall.Wait) (err error) {
 	w.watch, w.ended = startStopwatch(), op.Done
 	w.hook, watcher.OnProgress, how.Poller = watcher.OnProgress, w.progress, w
-	return watcher.WaitThrough(w.call.ctx, op, how)
+	*op, err = watcher.WaitThrough(w.call.ctx, *op, how)
+	return err
 }
 
 // sendPoll throttles and resends a poll like any other request.

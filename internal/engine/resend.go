@@ -36,7 +36,11 @@ func (r *request) context() context.Context {
 // send sends the request until it has an answer for the caller.
 func (r *request) send() apicall.Answer {
 	if r.call.settings.Mode == NonBlocking {
-		return r.visit()
+		// A visit puts its request on the heap, and other calls should not pay for that.
+		own := *r
+		answer := own.visit()
+		*r = own
+		return answer
 	}
 	for {
 		if err := r.throttle(); err != nil {

@@ -43,7 +43,7 @@ func (e *Engine) Resume(
 	t.emit(func(r observe.Record) { r.Started(op, until) })
 
 	w := &wait{call: c, poller: once}
-	op, err := w.follow(combine(own, &settings.Watcher), op, apicall.Wait{Limit: how.Limit, Once: how.Once})
+	err := w.follow(combine(own, &settings.Watcher), &op, apicall.Wait{Limit: how.Limit, Once: how.Once})
 
 	e.recent.Polled(outcomeFor(&op))
 	if waiting, _ := unfinished(err); waiting == nil && op.Done && op.ReadyBy.IsZero() {

@@ -53,7 +53,7 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 		_ = body.Close()
 	}
 	if waits {
-		op, err = c.await(op, limit)
+		err = c.await(&op, limit)
 	}
 	t.result.Outcome = outcomeOf(&op, err)
 	if err != nil {
@@ -62,7 +62,7 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 
 	failure := op.Err()
 	stands := err == nil || failure != nil && (c.settings.KeepFailed || c.settings.Mode == ResendOnly)
-	if c.settings.Mode == NonBlocking && failure == nil && isWhole(op.Body) && c.isUnsettled(op) {
+	if c.settings.Mode == NonBlocking && failure == nil && isWhole(op.Body) && c.isUnsettled(&op) {
 		_ = body.Close()
 		return c.adapter.HandedBack(first, &op)
 	}
@@ -84,11 +84,11 @@ func (c *Call) settleOperation(first apicall.Answer, op opwatch.Operation) apica
 }
 
 // isUnsettled reports whether a poll could tell more of an operation or its target. It sends none.
-func (c *Call) isUnsettled(op opwatch.Operation) bool {
+func (c *Call) isUnsettled(op *opwatch.Operation) bool {
 	if !op.Done {
 		return op.Token() != ""
 	}
-	_, err := c.settings.Watcher.WaitThrough(c.ctx, op, apicall.Wait{Poller: unsentPolls{}, Limit: c.limits.Wait(0), Once: true})
+	_, err := c.settings.Watcher.WaitThrough(c.ctx, *op, apicall.Wait{Poller: unsentPolls{}, Limit: c.limits.Wait(0), Once: true})
 	return err != nil
 }
 

@@ -3,6 +3,7 @@
 package redact
 
 import (
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -24,6 +25,11 @@ var signs = []string{"api_key:", "key=", "_token=", "Bearer ", "AIza", "ya29."}
 type Request struct {
 	Query  string
 	Header map[string][]string
+}
+
+// Equal reports whether two requests have the same query and header.
+func (r Request) Equal(other Request) bool {
+	return r.Query == other.Query && maps.EqualFunc(r.Header, other.Header, slices.Equal)
 }
 
 // Text masks whatever has the form of a Google credential, and the credentials
