@@ -2,7 +2,6 @@ package apicall
 
 import (
 	"cmp"
-	"net/http"
 	"strings"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
@@ -13,7 +12,7 @@ import (
 // collection or in a method's name.
 func (d *Description) IsCreate() bool {
 	method := d.Route.Name[strings.LastIndexByte(d.Route.Name, '.')+1:]
-	return d.Verb == http.MethodPost &&
+	return d.Verb == "POST" &&
 		(method == "" && d.Service != "compute" || method == "insert" || method == "create" || strings.HasPrefix(method, "Create"))
 }
 
