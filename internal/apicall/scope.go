@@ -73,9 +73,7 @@ func (d *Description) firstParam(names ...string) string {
 // as "clusters/c/nodePools/n". Both are empty if the path names none.
 func (d *Description) Resource() (resource, target string) {
 	_, rest, _ := strings.Cut(d.URL.Path, "/projects/")
-	if i := strings.LastIndexByte(rest, ':'); i > strings.LastIndexByte(rest, '/') {
-		rest = rest[:i]
-	}
+	rest, _ = apiurl.CutVerb(rest)
 	segments := strings.Split(rest, "/")[1:]
 	if d.Location != "" && len(segments) >= 2 {
 		segments = segments[2:]

@@ -16,6 +16,14 @@ func Next(path string) (segment, rest string) {
 // Last returns what follows the last slash of a path or a name.
 func Last(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 
+// CutVerb returns a path without the ":verb" of a custom method, and whether it had one.
+func CutVerb(path string) (resource string, found bool) {
+	if i := strings.LastIndexByte(path, ':'); i > strings.LastIndexByte(path, '/') {
+		return path[:i], true
+	}
+	return path, false
+}
+
 // TrimUpload removes the prefix that sets a media upload apart from its method's path.
 func TrimUpload(path string) string {
 	for _, prefix := range [...]string{"/upload/", "/resumable/upload/"} {

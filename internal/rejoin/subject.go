@@ -63,9 +63,7 @@ func segmentsOf(path string) (segments []string, custom bool) {
 	} else if i := strings.Index(path, "/projects/"); i >= 0 {
 		path = path[i:]
 	}
-	if i := strings.LastIndexByte(path, ':'); i > strings.LastIndexByte(path, '/') {
-		path, custom = path[:i], true
-	}
+	path, custom = apiurl.CutVerb(path)
 	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' }), custom
 }
 

@@ -30,15 +30,14 @@ func (c *Call) target() string {
 	if called = strings.Trim(called, "/"); version == "" {
 		return ""
 	}
-	last := path.Base(called)
-	if i := strings.LastIndexByte(last, ':'); i >= 0 {
-		return strings.TrimSuffix(called, last[i:])
+	if resource, custom := apiurl.CutVerb(called); custom {
+		return resource
 	}
 	if c.Verb != http.MethodPost && strings.Count(called, "/")%2 == 1 { // collections and IDs, in turn
 		return called
 	}
 	if c.IsCreate() {
-		if id := c.CreatedID(last); id != "" {
+		if id := c.CreatedID(path.Base(called)); id != "" {
 			return called + "/" + id
 		}
 	}
