@@ -25,8 +25,8 @@ func TestProxyMemory(t *testing.T) {
 	const size, limitMiB = 1 << 30, 100
 	dir := t.TempDir()
 	binary, object := filepath.Join(dir, "gcpsettle"), filepath.Join(dir, "object")
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "./cmd/gcpsettle")
-	build.Dir = ".."
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, ".")
+	build.Dir = "../cmd/gcpsettle"
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}

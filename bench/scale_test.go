@@ -50,8 +50,8 @@ func TestProxyScale(t *testing.T) {
 	binary := os.Getenv("GCPSETTLE_BINARY") // to compare with another build
 	if binary == "" {
 		binary = filepath.Join(t.TempDir(), "gcpsettle")
-		build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "./cmd/gcpsettle")
-		build.Dir = ".."
+		build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, ".")
+		build.Dir = "../cmd/gcpsettle"
 		if out, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
