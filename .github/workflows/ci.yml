@@ -18,7 +18,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # scripts/api needs the released commit
+          fetch-depth: 0 # scripts/api and scripts/pin need earlier commits
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
@@ -46,8 +46,11 @@ jobs:
       - run: go install golang.org/x/vuln/cmd/govulncheck@v1.10.0
       - name: The newest dependencies
         run: scripts/newest govulncheck ./...
+      - name: The command and settlevet
+        if: ${{ !cancelled() }}
+        run: govulncheck -C cmd/gcpsettle ./... && govulncheck -C settlevet ./...
       # These are old on purpose, so a finding is for a maintainer to judge.
-      - name: The oldest dependencies, which "go install" gives the command
+      - name: The oldest dependencies
         if: ${{ !cancelled() }}
         continue-on-error: true
         run: govulncheck ./...

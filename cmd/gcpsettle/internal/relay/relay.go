@@ -43,6 +43,8 @@ type Config struct {
 	// OnResend and OnQueue, if not nil, are the transport's hooks.
 	OnResend func(transport.Resend)
 	OnQueue  func(ratelimit.State)
+	// Options are added to the transport's own, for its logs and telemetry.
+	Options []transport.Option
 }
 
 // A Relay is the RoundTripper of one run.
@@ -66,7 +68,8 @@ func New(ctx context.Context, config Config) *Relay {
 	// Joining stays on, though processes share the transport. A call is joined only to an
 	// equal one, with the same credentials, that got no outcome. It is then a tool's own
 	// resend, which would otherwise be applied twice, or get a 409 and orphan its resource.
-	library := transport.New(&sender{base: config.Base, abandon: ctx}, transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay))
+	options := append([]transport.Option{transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay)}, config.Options...)
+	library := transport.New(&sender{base: config.Base, abandon: ctx}, options...)
 	r := &Relay{
 		config:    config,
 		transport: library,

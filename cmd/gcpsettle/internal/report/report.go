@@ -103,7 +103,7 @@ type Noted struct {
 // overlooked reports whether it is a failure that stands, and that the command knows nothing of.
 func (op Noted) overlooked() bool { return op.Outcome == Failed && !op.Seen && !op.MadeGood }
 
-// Calls counts a command's REST calls to Google.
+// Calls counts a command's calls to Google. Each part of a batch is one.
 type Calls struct {
 	Total int `json:"total"`
 	// Resent is how many were sent more than once.
@@ -112,8 +112,13 @@ type Calls struct {
 	Refused int `json:"refused"`
 	// RefusedPolls is how many of those were polls of an operation.
 	RefusedPolls int `json:"refusedPolls,omitempty"`
-	// GRPC is how many gRPC calls went by unchecked. They are not in the total.
+	// NeverSucceeded is how many different calls were refused, and did not succeed afterwards.
+	NeverSucceeded int `json:"neverSucceeded,omitempty"`
+	// GRPC is how many gRPC calls went by unchecked: streams, and methods that are
+	// not known. They are not in the total.
 	GRPC int `json:"grpc,omitempty"`
+	// Oversized is how many batches and gRPC messages went by unchecked for their size.
+	Oversized int `json:"oversized,omitempty"`
 }
 
 // Command says how a command ended.
@@ -147,6 +152,9 @@ func NewRun(command Command, calls Calls, operations []Noted, strict bool) Run {
 	}
 	if r.ExitCode == 0 {
 		r.ExitCode = exitCode(counted)
+		if strict && calls.NeverSucceeded > 0 {
+			r.ExitCode = ExitFailed
+		}
 	}
 	return r
 }

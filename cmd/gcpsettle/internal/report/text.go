@@ -27,8 +27,14 @@ func (r Run) Lines(resume string) (lines []string) {
 	if n := r.Calls.RefusedPolls; n > 0 {
 		lines = append(lines, "the command got a quota refusal for "+Count(n, "poll"))
 	}
+	if n := r.Calls.NeverSucceeded; n > 0 {
+		lines = append(lines, Count(n, "refused call")+" never succeeded")
+	}
 	if n := r.Calls.GRPC; n > 0 {
-		lines = append(lines, Count(n, "gRPC call")+" went unchecked: an operation that is started over gRPC can fail without a word here")
+		lines = append(lines, Count(n, "gRPC call")+" went unchecked, since streams and unknown methods are not throttled, resent or followed")
+	}
+	if n := r.Calls.Oversized; n > 0 {
+		lines = append(lines, Count(n, "call")+" went unchecked, since a batch or gRPC message that large is not throttled, resent or followed")
 	}
 	notable, followed := group(r.Operations)
 	if followed > 0 {
