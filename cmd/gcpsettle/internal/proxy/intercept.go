@@ -8,32 +8,36 @@ import (
 	"strings"
 )
 
+// A destination is where a client's connection to Google was meant to go.
+type destination struct {
+	host string
+	// address is what the client asked for, if that was not the host. It may be a private endpoint.
+	address string
+}
+
 // A googleConn is a connection on which the proxy plays one of Google's hosts.
 type googleConn struct {
 	net.Conn
-	host string
+	to destination
 }
 
-type hostKey struct{}
+type destinationKey struct{}
 
-func withHost(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, hostKey{}, conn.(*tls.Conn).NetConn().(googleConn).host)
+func withDestination(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, destinationKey{}, conn.(*tls.Conn).NetConn().(googleConn).to)
 }
 
-// intercept answers a CONNECT itself, and passes the connection to the inner server.
-func (p *Proxy) intercept(w http.ResponseWriter, r *http.Request) {
-	host := strings.ToLower(strings.TrimSuffix(r.URL.Hostname(), "."))
-	cert, err := p.config.Issue(host)
+// intercept plays Google in a client's handshake, and passes the connection to the inner server.
+func (p *Proxy) intercept(client net.Conn, to destination) {
+	to.host = strings.ToLower(strings.TrimSuffix(to.host, "."))
+	cert, err := p.config.Issue(to.host)
 	if err != nil {
-		http.Error(w, "gcpsettle: "+err.Error(), http.StatusBadGateway)
-		return
-	}
-	client, err := establish(w)
-	if err != nil {
+		p.config.Warn(err.Error())
+		_ = client.Close()
 		return
 	}
 	offered := false
-	conn := tls.Server(googleConn{client, host}, &tls.Config{
+	conn := tls.Server(googleConn{client, to}, &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"},
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			offered = true
@@ -42,7 +46,7 @@ func (p *Proxy) intercept(w http.ResponseWriter, r *http.Request) {
 	})
 	if err := conn.HandshakeContext(p.ctx); err != nil {
 		if offered && isRejection(err) {
-			p.config.Warn("a program refused this run's certificate for " + host +
+			p.config.Warn("a program refused this run's certificate for " + to.host +
 				": it ignores the CA variables, so it cannot work under gcpsettle run")
 		}
 		_ = conn.Close()
@@ -63,7 +67,7 @@ func isRejection(err error) bool {
 }
 
 func (p *Proxy) serveInner(w http.ResponseWriter, r *http.Request) {
-	p.serveGoogle(w, r, r.Context().Value(hostKey{}).(string))
+	p.serveGoogle(w, r, r.Context().Value(destinationKey{}).(destination).host)
 }
 
 // serveGoogle sends a request to the host that the client connected to,

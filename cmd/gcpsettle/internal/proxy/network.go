@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -27,8 +28,13 @@ type Network struct {
 	upstream *url.URL
 	dialer   net.Dialer
 
-	google, grpc, other *http.Transport
+	google googleTransports
+	other  *http.Transport
+	named  sync.Map // from a host to the googleTransports that reach it at other addresses
 }
+
+// googleTransports holds the connections to Google. gRPC needs HTTP/2, even without TLS.
+type googleTransports struct{ rest, grpc *http.Transport }
 
 // NewNetwork returns the network that the proxy variables describe. If upstream
 // is not nil, it gets what is meant for Google.
@@ -40,15 +46,22 @@ func NewNetwork(getenv func(string) string, roots *x509.CertPool, upstream *url.
 		NoProxy:    either(getenv, "NO_PROXY"),
 	}
 	n := &Network{proxyFor: rules.ProxyFunc(), roots: roots, upstream: upstream, dialer: net.Dialer{Timeout: dialTimeout}}
-	n.google, n.grpc, n.other = n.newTransport(), n.newTransport(), n.newTransport()
-	n.grpc.Protocols = new(http.Protocols)
-	n.grpc.Protocols.SetHTTP2(true)
-	n.grpc.Protocols.SetUnencryptedHTTP2(true)
-	if upstream != nil {
-		// A proxy would go by the Host header, which still names Google.
-		n.google.Proxy, n.grpc.Proxy = nil, nil
-	}
+	n.google, n.other = n.newGoogleTransports(""), n.newTransport()
 	return n
+}
+
+// newGoogleTransports returns transports that expect a certificate for serverName, or if that is empty, for a URL's host.
+func (n *Network) newGoogleTransports(serverName string) googleTransports {
+	t := googleTransports{n.newTransport(), n.newTransport()}
+	t.grpc.Protocols = new(http.Protocols)
+	t.grpc.Protocols.SetHTTP2(true)
+	t.grpc.Protocols.SetUnencryptedHTTP2(true)
+	t.rest.TLSClientConfig.ServerName, t.grpc.TLSClientConfig.ServerName = serverName, serverName
+	if n.upstream != nil {
+		// A proxy would go by the Host header, which still names Google.
+		t.rest.Proxy, t.grpc.Proxy = nil, nil
+	}
+	return t
 }
 
 func (n *Network) newTransport() *http.Transport {
@@ -73,20 +86,33 @@ func (n *Network) newTransport() *http.Transport {
 	}
 }
 
-// RoundTrip sends a request whose URL names one of Google's hosts.
+// RoundTrip sends a request whose URL names one of Google's hosts. If its client asked
+// for that host at some address, it goes there.
 func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
+	transports, u := n.google, *req.URL
+	asked, _ := req.Context().Value(destinationKey{}).(destination)
 	if to := n.upstream; to != nil {
-		req = req.WithContext(req.Context())
-		u := *req.URL
-		req.Host = cmp.Or(req.Host, u.Host)
 		u.Scheme, u.Host = to.Scheme, to.Host
 		u.Path, u.RawPath = strings.TrimSuffix(to.Path, "/")+u.Path, strings.TrimSuffix(to.EscapedPath(), "/")+u.EscapedPath()
-		req.URL = &u
+	} else if asked.address != "" {
+		transports, u.Host = n.transportsFor(asked.host), asked.address
+	}
+	if u != *req.URL {
+		req = req.WithContext(req.Context())
+		req.Host, req.URL = cmp.Or(req.Host, req.URL.Host), &u
 	}
 	if isGRPC(req) {
-		return n.grpc.RoundTrip(req)
+		return transports.grpc.RoundTrip(req)
 	}
-	return n.google.RoundTrip(req)
+	return transports.rest.RoundTrip(req)
+}
+
+func (n *Network) transportsFor(host string) googleTransports {
+	known, ok := n.named.Load(host)
+	if !ok {
+		known, _ = n.named.LoadOrStore(host, n.newGoogleTransports(host))
+	}
+	return known.(googleTransports)
 }
 
 // dial opens a tunnel's far end.

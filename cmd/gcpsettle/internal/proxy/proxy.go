@@ -64,7 +64,7 @@ func Start(config Config) (*Proxy, error) {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.opened = &connQueue{conns: make(chan net.Conn), done: p.ctx.Done(), addr: listener.Addr()}
 	p.front, p.inner = p.newServer(p.serveFront), p.newServer(p.serveInner)
-	p.inner.ConnContext = withHost
+	p.inner.ConnContext = withDestination
 	go func() { _ = p.front.Serve(listener) }()
 	go func() { _ = p.inner.Serve(p.opened) }()
 	return p, nil
@@ -114,15 +114,12 @@ func (p *Proxy) enter() bool {
 }
 
 func (p *Proxy) serveFront(w http.ResponseWriter, r *http.Request) {
-	connect := r.Method == http.MethodConnect
 	switch {
 	case !p.authorized(r):
 		w.Header().Set("Proxy-Authenticate", `Basic realm="gcpsettle"`)
 		http.Error(w, "gcpsettle: send the user and password that are in HTTPS_PROXY", http.StatusProxyAuthRequired)
-	case connect && intercepts(r.URL.Host):
-		p.intercept(w, r)
-	case connect:
-		p.tunnel(w, r)
+	case r.Method == http.MethodConnect:
+		p.connect(w, r)
 	case r.URL.Scheme == "https" && intercepts(r.URL.Host):
 		// Some clients send an https URL to the proxy instead of CONNECT.
 		p.serveGoogle(w, r, r.URL.Hostname())

@@ -7,37 +7,35 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 )
 
-// tunnel joins the client to the host that it asked for, and copies bytes.
-func (p *Proxy) tunnel(w http.ResponseWriter, r *http.Request) {
-	server, err := p.config.Network.dial(r.Context(), r.URL.Host)
-	if err != nil {
-		// Clients show the status of a failed CONNECT, but not its body.
-		if r.Context().Err() == nil {
-			p.config.Warn("no connection to " + r.URL.Host + ": " + err.Error())
-		}
-		http.Error(w, "gcpsettle: "+err.Error(), http.StatusBadGateway)
-		return
-	}
-	client, err := establish(w)
-	if err != nil {
-		_ = server.Close()
-		return
-	}
+// tunnel copies bytes between a client and the server that it asked for. The server is
+// heard at once, since in some protocols it speaks first. If the client's first words
+// name one of Google's hosts, the server gets none of them, and the client is intercepted.
+func (p *Proxy) tunnel(client *helloConn, server net.Conn, address string) {
 	closeBoth := func() { _, _ = client.Close(), server.Close() }
-	defer closeBoth()
 	defer context.AfterFunc(p.ctx, closeBoth)()
 
+	var intercepted atomic.Bool
 	pipe := func(to, from net.Conn) {
-		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
+		_, err := io.Copy(to, from)
+		if !intercepted.Load() && (err != nil || closeWrite(to) != nil) {
 			closeBoth()
 		}
 	}
-	var upward sync.WaitGroup
-	upward.Go(func() { pipe(server, client) })
-	pipe(client, server)
-	upward.Wait()
+	var downward sync.WaitGroup
+	downward.Go(func() { pipe(client, server) })
+	if client.namesGoogle() {
+		intercepted.Store(true)
+		_ = server.Close()
+		downward.Wait()
+		p.intercept(client, destination{client.serverName, address})
+		return
+	}
+	pipe(server, client)
+	downward.Wait()
+	closeBoth()
 }
 
 // establish accepts a CONNECT and takes over its connection.
