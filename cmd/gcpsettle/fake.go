@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/authority"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/grpcfront"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/scenario"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/tlsfront"
 )
@@ -34,6 +35,8 @@ func newFake() *cobra.Command {
 		Long: `Serve a fake of Compute Engine, GKE, Cloud SQL, Memorystore, Resource Manager, Service Usage,
 IAM, Cloud Storage, Cloud DNS, Pub/Sub topics and OAuth tokens on loopback, and print its URL.
 It needs no account and checks no credentials. Every project starts empty.
+
+REST and gRPC share the port and the resources. Give a gRPC client the address, and no TLS.
 
 With --ca-file it is also an HTTPS proxy, for a tool that has no setting for its endpoint:
 give the tool the URL in HTTPS_PROXY, and the file in SSL_CERT_FILE.
@@ -67,9 +70,9 @@ Scenarios:` + list.String(),
 			}
 			defer func() { _ = listener.Close() }()
 			// The file is written once the port is ours, so that a second fake cannot spoil the first one's.
-			handler := http.Handler(cloud)
+			handler := grpcfront.New(cloud)
 			if caFile != "" {
-				handler, err = asProxy(cloud, caFile)
+				handler, err = asProxy(handler, caFile)
 				if err != nil {
 					return err
 				}
@@ -77,7 +80,7 @@ Scenarios:` + list.String(),
 			if _, err := fmt.Fprintf(cmd.OutOrStdout(), "http://%s\n", listener.Addr()); err != nil {
 				return err
 			}
-			return http.Serve(listener, handler)
+			return grpcfront.NewServer(handler).Serve(listener)
 		},
 	}
 	cmd.Flags().StringVar(&caFile, "ca-file", "", "also serve as an HTTPS proxy, and write the certificate that its clients must trust to this `FILE`")

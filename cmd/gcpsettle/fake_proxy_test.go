@@ -18,6 +18,27 @@ import (
 	"google.golang.org/api/storage/v1"
 )
 
+// fake starts gcpsettle fake on a free port, and returns its URL.
+func (w *world) fake(flags ...string) *url.URL {
+	w.t.Helper()
+	cmd := w.command(append([]string{gcpsettle, "fake", "--port", "0"}, flags...)...)
+	stdout := must(cmd.StdoutPipe())(w.t)
+	if err := cmd.Start(); err != nil {
+		w.t.Fatal(err)
+	}
+	w.t.Cleanup(func() { _ = cmd.Wait() })
+	line := must(bufio.NewReader(stdout).ReadString('\n'))(w.t)
+	return must(url.Parse(strings.TrimSpace(line)))(w.t)
+}
+
+// fakeRoots trusts the fake that was started with --ca-file ca.pem.
+func (w *world) fakeRoots() *x509.CertPool {
+	w.t.Helper()
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(must(os.ReadFile(filepath.Join(w.dir, "ca.pem")))(w.t))
+	return roots
+}
+
 func TestTheFakeIsAProxyForAToolWithNoEndpointSetting(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -27,22 +48,11 @@ func TestTheFakeIsAProxyForAToolWithNoEndpointSetting(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	fake := w.command(gcpsettle, "fake", "--port", "0", "--ca-file", "ca.pem")
-	stdout, err := fake.StdoutPipe()
-	check(err)
-	check(fake.Start())
-	t.Cleanup(func() { _ = fake.Wait() })
-	line, err := bufio.NewReader(stdout).ReadString('\n')
-	check(err)
-	address, err := url.Parse(strings.TrimSpace(line))
-	check(err)
+	address := w.fake("--ca-file", "ca.pem")
 
 	// A second fake on the same port must leave the first one's file alone.
 	w.expect(exitTrouble, w.command(gcpsettle, "fake", "--port", address.Port(), "--ca-file", "ca.pem"))
-	pem, err := os.ReadFile(filepath.Join(w.dir, "ca.pem"))
-	check(err)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(pem)
+	roots := w.fakeRoots()
 
 	for _, h2 := range []bool{false, true} {
 		client := &http.Client{Transport: &http.Transport{
@@ -60,11 +70,15 @@ func TestTheFakeIsAProxyForAToolWithNoEndpointSetting(t *testing.T) {
 			check(err)
 		}
 
-		resp, err := client.Get("https://" + strings.TrimPrefix(w.deadEnd, "http://"))
-		if err == nil {
-			_ = resp.Body.Close()
+		// An address is refused only once its hello has named none of Google's hosts.
+		other := strings.Replace(w.deadEnd, "http:", "https:", 1)
+		for link, want := range map[string]string{strings.Replace(other, "127.0.0.1", "localhost", 1): "Forbidden", other: "remote error: tls"} {
+			resp, err := client.Get(link)
+			if err == nil {
+				_ = resp.Body.Close()
+			}
+			contains(t, fmt.Sprint(err), want)
 		}
-		contains(t, fmt.Sprint(err), "Forbidden")
 	}
 }
 

@@ -4,6 +4,17 @@ module github.com/gcpsettle/gcpsettle/cmd/gcpsettle
 go 1.26.0
 
 require (
+	cloud.google.com/go/artifactregistry v1.29.0
+	cloud.google.com/go/container v1.57.0
+	cloud.google.com/go/filestore v1.19.0
+	cloud.google.com/go/iam v1.16.0
+	cloud.google.com/go/longrunning v1.6.0
+	cloud.google.com/go/pubsub/v2 v2.10.0
+	cloud.google.com/go/redis v1.30.0
+	cloud.google.com/go/resourcemanager v1.19.0
+	cloud.google.com/go/run v1.26.0
+	cloud.google.com/go/serviceusage v1.16.1
+	cloud.google.com/go/sql v0.8.0
 	github.com/creack/pty v1.1.24
 	github.com/gcpsettle/gcpsettle v0.0.0-20261231091140-803549ceda72
 	github.com/redis/go-redis/v9 v9.24.1
@@ -16,9 +27,11 @@ require (
 	golang.org/x/time v0.16.0
 	google.golang.org/api v0.319.0
 	google.golang.org/grpc v1.86.0
+	google.golang.org/protobuf v1.36.12
 )
 
 require (
+	cloud.google.com/go v0.123.0 // indirect
 	cloud.google.com/go/auth v0.24.7 // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	cloud.google.com/go/compute/metadata v0.10.0 // indirect
@@ -32,6 +45,7 @@ require (
 	github.com/googleapis/gax-go/v2 v2.27.1 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
+	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.72.0 // indirect
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.72.0 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp v1.48.0 // indirect
@@ -44,8 +58,9 @@ require (
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/crypto v0.61.0 // indirect
 	golang.org/x/oauth2 v0.38.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/text v0.45.0 // indirect
+	google.golang.org/genproto v0.0.0-20261214173527-5f09e1c32006 // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20261214173527-5f09e1c32006 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261208174415-ec42e8b014cb // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
 )

@@ -37,25 +37,19 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/gcpsettle/gcpsettle/internal/transcode"
 )
 
-const (
-	pipeSize = 32 << 10
-	// maxRequest is above what any of Google's APIs accepts.
-	maxRequest = 1 << 30
-)
+const pipeSize = 32 << 10
 
 // Server is a gRPC server for every unary method that has a REST form. It checks
 // no credentials.
 type Server struct {
 	t       testing.TB
-	backend http.RoundTripper
 	grpc    *grpc.Server
 	memory  *bufconn.Listener
 	serving sync.WaitGroup
-
-	methods    sync.Map // a method's full name to its *method
-	operations sync.Map // an operation's name to the api that started it
 }
 
 // Start serves backend in memory until the test ends. The backend is a
@@ -69,8 +63,8 @@ func Start(t testing.TB, backend http.RoundTripper) *Server {
 	if backend == nil {
 		t.Fatal("grpctest: the backend is nil; pass a *gcptest.Server")
 	}
-	s := &Server{t: t, backend: backend, memory: bufconn.Listen(pipeSize)}
-	s.grpc = grpc.NewServer(grpc.UnknownServiceHandler(s.handle), grpc.MaxRecvMsgSize(maxRequest), grpc.WaitForHandlers(true))
+	s := &Server{t: t, memory: bufconn.Listen(pipeSize)}
+	s.grpc = transcode.NewServer(transcode.Config{Backend: backend, Unlinked: "import its generated package", Reset: reset, Cut: cut})
 	t.Cleanup(func() {
 		s.grpc.Stop()
 		s.serving.Wait()

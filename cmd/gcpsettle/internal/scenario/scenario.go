@@ -52,6 +52,10 @@ func All() []Scenario {
 			return s.Plan(gcptest.Match{Action: "clusters.create"},
 				gcptest.Outcome{Duration: 2 * time.Second, Failure: &gcptest.Failure{Code: "RESOURCE_EXHAUSTED", KeepResource: true}})
 		}},
+		{"failed-redis", "creating a Memorystore for Redis instance fails after 2 s", func(s *gcptest.Server) stop {
+			return s.Plan(gcptest.Match{Service: gcptest.Redis, Action: "instances.create"},
+				gcptest.Outcome{Duration: 2 * time.Second, Failure: &gcptest.Failure{Code: "RESOURCE_EXHAUSTED"}})
+		}},
 		{"quota", "each bucket admits 5 requests in 10 s", func(s *gcptest.Server) stop {
 			return s.SetQuota(gcptest.Match{}, gcptest.Quota{Limit: 5, Window: 10 * time.Second})
 		}},

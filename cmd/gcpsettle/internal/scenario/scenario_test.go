@@ -19,6 +19,7 @@ func TestEachScenarioDoesWhatItSays(t *testing.T) {
 		"slow":            "200 200 200 200 200 200 200 200 PROVISIONING CREATING",
 		"stockout":        "200 200 200 200 200 200 200 200 RUNNING",
 		"failed-cluster":  "200 200 200 200 200 200 200 200 ERROR READY",
+		"failed-redis":    "200 200 200 200 200 200 200 200 RUNNING READY",
 		"quota":           "200 200 200 200 200 200 200 403 RUNNING READY",
 		"poll-quota":      "200 200 403 200 200 200 200 200 RUNNING READY",
 		"flaky":           "503 200 503 200 503 200 503 200 READY",

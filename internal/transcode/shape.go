@@ -1,11 +1,11 @@
-package grpctest
+package transcode
 
 import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
+	"github.com/gcpsettle/gcpsettle/internal/rpcshape"
 )
 
 // shapeOf tells the fake what only a method's descriptor knows.

@@ -1,4 +1,4 @@
-package grpctest
+package transcode
 
 import (
 	"bytes"
@@ -84,7 +84,7 @@ func (v variable) valueIn(m protoreflect.Message) string {
 func (b *binding) request(ctx context.Context, host, path string, in protoreflect.Message) (*http.Request, error) {
 	body, err := protojson.MarshalOptions{AllowPartial: true, Resolver: anyTypes{protoregistry.GlobalTypes}}.Marshal(in.Interface())
 	if err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "grpctest: the request has no JSON form: %v", err)
+		return nil, status.Errorf(codes.InvalidArgument, "gcptest: the request has no JSON form: %v", err)
 	}
 	query := url.Values{}
 	if b.body != "*" {
@@ -105,7 +105,7 @@ func (b *binding) request(ctx context.Context, host, path string, in protoreflec
 	_ = json.Compact(&compact, body) // It fails only when there is no body.
 	req, err := http.NewRequestWithContext(ctx, b.verb, "https://"+host+path, &compact)
 	if err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "grpctest: %v", err)
+		return nil, status.Errorf(codes.InvalidArgument, "gcptest: %v", err)
 	}
 	req.URL.RawQuery, req.Header = query.Encode(), headerOf(ctx)
 	if len(body) > 0 {

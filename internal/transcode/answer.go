@@ -1,4 +1,4 @@
-package grpctest
+package transcode
 
 import (
 	"bytes"
@@ -32,7 +32,7 @@ func (b *binding) answer(desc protoreflect.MessageDescriptor, body []byte) (prot
 		body = fmt.Appendf(nil, "{%q:%s}", b.responseBody, body)
 	}
 	if err := lenient.Unmarshal(body, out.Interface()); err != nil {
-		return nil, status.Errorf(codes.Internal, "grpctest: the backend's answer is no %s: %v", desc.FullName(), err)
+		return nil, status.Errorf(codes.Internal, "gcptest: the backend's answer is no %s: %v", desc.FullName(), err)
 	}
 	return out, nil
 }

@@ -1,4 +1,4 @@
-package grpctest
+package transcode
 
 import (
 	"google.golang.org/protobuf/proto"
@@ -24,7 +24,7 @@ func (a anyTypes) FindMessageByURL(url string) (protoreflect.MessageType, error)
 // inside an Any its JSON has a form of its own.
 var fieldless = func() protoreflect.MessageType {
 	file, err := protodesc.NewFile(&descriptorpb.FileDescriptorProto{
-		Name:        proto.String("grpctest.proto"),
+		Name:        proto.String("transcode.proto"),
 		MessageType: []*descriptorpb.DescriptorProto{{Name: proto.String("Unlinked")}},
 	}, nil)
 	if err != nil {

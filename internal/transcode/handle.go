@@ -1,4 +1,4 @@
-package grpctest
+package transcode
 
 import (
 	"context"
@@ -12,11 +12,11 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
+	"github.com/gcpsettle/gcpsettle/internal/rpcshape"
 )
 
 // handle is the life of an RPC.
-func (s *Server) handle(_ any, stream grpc.ServerStream) error {
+func (s *server) handle(_ any, stream grpc.ServerStream) error {
 	ctx := stream.Context()
 	name, _ := grpc.Method(ctx)
 	m, err := s.method(name)
@@ -40,15 +40,15 @@ func (s *Server) handle(_ any, stream grpc.ServerStream) error {
 		return err
 	}
 
-	resp, err := s.backend.RoundTrip(req)
+	resp, err := s.Backend.RoundTrip(req)
 	if err != nil {
-		return broken(stream, reset)
+		return broken(stream, s.Reset)
 	}
 	body, err := io.ReadAll(resp.Body)
 	_ = resp.Body.Close()
 	_ = stream.SetHeader(metadataOf(resp.Header)) // It fails only when the caller has gone.
 	if err != nil {
-		return broken(stream, cut)
+		return broken(stream, s.Cut)
 	}
 	if resp.StatusCode/100 != 2 {
 		return errorOf(resp.StatusCode, body)
@@ -63,7 +63,7 @@ func (s *Server) handle(_ any, stream grpc.ServerStream) error {
 	return stream.SendMsg(out.Interface())
 }
 
-// broken breaks the connection, unless the backend failed because the caller left.
+// broken ends an RPC as the backend did, unless the backend failed because the caller left.
 func broken(stream grpc.ServerStream, how func(grpc.ServerStream) error) error {
 	if err := stream.Context().Err(); err != nil {
 		return status.FromContextError(err).Err()
@@ -73,7 +73,7 @@ func broken(stream grpc.ServerStream, how func(grpc.ServerStream) error) error {
 
 // apiFor returns where an RPC goes. A mixin's descriptor does not say, so that
 // is the API which started the operation, or else the one which the client dialled.
-func (s *Server) apiFor(ctx context.Context, m *method, in protoreflect.Message) api {
+func (s *server) apiFor(ctx context.Context, m *method, in protoreflect.Message) api {
 	dialled := strings.Join(metadata.ValueFromIncomingContext(ctx, ":authority"), "")
 	if host, _, err := net.SplitHostPort(dialled); err == nil {
 		dialled = host

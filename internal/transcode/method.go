@@ -1,4 +1,4 @@
-package grpctest
+package transcode
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
+	"github.com/gcpsettle/gcpsettle/internal/rpcshape"
 )
 
 // An api is a host and one of its versions, such as "v1".
@@ -45,7 +45,7 @@ var mixins = map[protoreflect.FullName]struct{ verb, template, body string }{
 }
 
 // method finds "/package.Service/Method" among the linked descriptors.
-func (s *Server) method(name string) (*method, error) {
+func (s *server) method(name string) (*method, error) {
 	if m, ok := s.methods.Load(name); ok {
 		return m.(*method), nil
 	}
@@ -53,7 +53,7 @@ func (s *Server) method(name string) (*method, error) {
 	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(fullName)
 	desc, ok := found.(protoreflect.MethodDescriptor)
 	if !ok {
-		return nil, status.Errorf(codes.Unimplemented, "grpctest: this program links no descriptor of %s; import its generated package", name)
+		return nil, status.Errorf(codes.Unimplemented, "gcptest: this program links no descriptor of %s; %s", name, s.Unlinked)
 	}
 	m := &method{MethodDescriptor: desc, shape: shapeOf(desc)}
 	if rule, ok := mixins[fullName]; ok {
@@ -62,7 +62,7 @@ func (s *Server) method(name string) (*method, error) {
 		m.api, m.bindings = apiOf(desc), bindingsOf(desc)
 	}
 	if desc.IsStreamingClient() || desc.IsStreamingServer() || len(m.bindings) == 0 {
-		return nil, status.Errorf(codes.Unimplemented, "grpctest: %s is not served, since it streams or has no REST form", name)
+		return nil, status.Errorf(codes.Unimplemented, "gcptest: %s is not served, since it streams or has no REST form", name)
 	}
 	s.methods.Store(name, m)
 	return m, nil
@@ -133,7 +133,7 @@ func (m *method) bind(in protoreflect.Message) (*binding, string, error) {
 			return &m.bindings[i], path, nil
 		}
 	}
-	return nil, "", status.Errorf(codes.InvalidArgument, "grpctest: the request to %s does not fit %s", m.FullName(), m.bindings[0].template)
+	return nil, "", status.Errorf(codes.InvalidArgument, "gcptest: the request to %s does not fit %s", m.FullName(), m.bindings[0].template)
 }
 
 func newMessage(desc protoreflect.MessageDescriptor) protoreflect.Message {
