@@ -10,11 +10,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
+	"github.com/gcpsettle/gcpsettle/internal/ttl"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
@@ -27,6 +29,7 @@ type Ledger struct {
 
 	ticks   atomic.Int64
 	anyLost atomic.Bool
+	deleted ttl.Map[resourceKey, tick] // by a call with no operation
 
 	mu       sync.Mutex
 	entries  []*Entry
@@ -38,15 +41,25 @@ type Ledger struct {
 	open     int
 }
 
-// A tick orders the events of a run, of which a clock may give several the same time.
+// A tick is the time of an event, in nanoseconds since 1970. Each is after the one
+// before, even where the clock stands still or is set back.
 type tick int64
 
-func (l *Ledger) tick() tick { return tick(l.ticks.Add(1)) }
+func (l *Ledger) tick() tick {
+	for {
+		last := l.ticks.Load()
+		next := max(last+1, time.Now().UnixNano())
+		if l.ticks.CompareAndSwap(last, next) {
+			return tick(next)
+		}
+	}
+}
 
 // An Entry is one operation in a ledger.
 type Entry struct {
 	result report.Noted
-	// op is nil once the outcome is known, which lets go of the call's credentials.
+	// op is nil once the outcome is known, which lets go of the call's credentials. Only
+	// a failed create or delete keeps some, in its subject.
 	op     *opwatch.Operation
 	method string
 	change change
@@ -104,6 +117,7 @@ func (l *Ledger) Lost(call *Call, why string) {
 	if op.Type == "" {
 		op.Type = call.Verb
 	}
+	lost := change{sent: call.sent, subject: subjectOf(call, &op)}
 	_, _, target := apiurl.SplitVersion(call.URL.Path)
 	op.Target = strings.TrimPrefix(target, "/")
 
@@ -111,7 +125,7 @@ func (l *Ledger) Lost(call *Call, why string) {
 	key, keyed := call.key()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := l.entryOf(call, change{sent: call.sent}, op)
+	e := l.entryOf(call, lost, op)
 	l.close(e, report.Of(op, errors.New(why)), nil)
 	if keyed {
 		l.lost[key] = e
@@ -128,7 +142,7 @@ func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry
 		l.awaited, l.latest, l.lastPoll = map[apicall.OpID][]*Entry{}, map[string]*Entry{}, map[Method]time.Time{}
 		l.seen, l.lost = map[start]*Entry{}, map[apicall.Digest]*Entry{}
 	}
-	change.answered = l.tick()
+	change.answered, change.cameDone = l.tick(), op.Done
 	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, method: call.Route.Name, change: change}
 	l.entries = append(l.entries, e)
 	if op.Service == "container" { // only GKE's targets are read
@@ -153,6 +167,9 @@ func (l *Ledger) close(e *Entry, result report.Operation, document []byte) bool 
 	}
 	e.op, e.result.Operation = nil, result
 	e.change.end(l.tick(), document)
+	if result.Outcome != report.Failed {
+		e.change.subject.reader = unique.Handle[reader]{}
+	}
 	l.open--
 	return true
 }
@@ -222,6 +239,7 @@ func (l *Ledger) Operations() []report.Noted {
 	results := make([]report.Noted, len(l.entries))
 	for i, e := range l.entries {
 		results[i] = e.result
+		results[i].Period = e.change.period(e.result.Outcome != report.Unfinished)
 	}
 	return results
 }

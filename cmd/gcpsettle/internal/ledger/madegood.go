@@ -31,8 +31,11 @@ var (
 
 // A change is what decides whether one operation makes up for another.
 type change struct {
-	intent intent
-	dryRun bool
+	intent  intent
+	subject subject
+	dryRun  bool
+	// cameDone says that the call's answer had the operation's end.
+	cameDone bool
 	// When its call came, when that was answered, and when its end was learned.
 	sent, answered, learned tick
 	// When it began and ended by Google's clock, in nanoseconds since 1970, or 0.
@@ -44,13 +47,32 @@ type intent [16]byte
 
 func changeOf(call *Call, op *opwatch.Operation) change {
 	if call.DryRun() {
-		return change{dryRun: true}
+		return change{dryRun: true, sent: call.sent}
 	}
-	return change{intent: intentOf(call, op), sent: call.sent, began: timeIn(op.Body, "insertTime", "createTime", "startTime")}
+	return change{
+		intent: intentOf(call, op), subject: subjectOf(call, op),
+		sent: call.sent, began: timeIn(op.Body, "insertTime", "createTime", "startTime"),
+	}
 }
 
 func (c *change) end(now tick, document []byte) {
 	c.learned, c.ended = cmp.Or(c.learned, now), cmp.Or(c.ended, timeIn(document, "endTime"))
+}
+
+// period returns when the operation ran. It never mixes Google's clock with this machine's.
+func (c *change) period(ended bool) report.Period {
+	start, end := c.began, c.ended
+	approximate := start == 0 || ended && end < start
+	if approximate {
+		start, end = int64(c.answered), int64(c.learned)
+		if c.cameDone {
+			start = int64(c.sent)
+		}
+	}
+	if !ended {
+		end = 0
+	}
+	return report.Period{Start: report.TimeOf(time.Unix(0, start)), End: report.TimeOf(time.Unix(0, end)), Approximate: approximate}
 }
 
 // follows reports whether c is known to have started after the other had ended.
@@ -71,18 +93,13 @@ func intentOf(call *Call, op *opwatch.Operation) intent {
 		called = strings.Replace(called, "/zones/", "/locations/", 1)
 	}
 	digest := sha256.New()
-	// A regional host can be all that gives the location, as with Cloud Run v1.
-	host := call.URL.Hostname()
-	if host == "www.googleapis.com" {
-		host = call.Service + ".googleapis.com"
-	}
-	_, _ = fmt.Fprintf(digest, "%q", []string{host, call.Service, call.Verb, called, op.Type, op.Target})
+	_, _ = fmt.Fprintf(digest, "%q", []string{apiOf(call).host, call.Service, call.Verb, called, op.Type, op.Target})
 
 	// The target may be a parent of what is made or deleted, as with a Cloud SQL user.
 	collection := path.Base(path.Dir(op.Target))
-	creates := call.Verb == http.MethodPost && path.Base(called) == collection
-	deletes := call.Verb == http.MethodDelete && path.Base(path.Dir(called)) == collection && path.Base(called) == path.Base(op.Target)
-	if !creates && !deletes && !writeArguments(digest, call) {
+	makes := call.Verb == http.MethodPost && path.Base(called) == collection
+	removes := call.Verb == http.MethodDelete && path.Base(path.Dir(called)) == collection && path.Base(called) == path.Base(op.Target)
+	if !makes && !removes && !writeArguments(digest, call) {
 		return intent{}
 	}
 	return intent(digest.Sum(nil))

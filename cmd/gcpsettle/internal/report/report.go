@@ -98,6 +98,7 @@ type Noted struct {
 	Seen bool `json:"seen"`
 	// MadeGood says that it failed, and that the same change then succeeded.
 	MadeGood bool `json:"madeGood,omitempty"`
+	Period
 }
 
 // overlooked reports whether it is a failure that stands, and that the command knows nothing of.
@@ -136,6 +137,12 @@ type Run struct {
 	Calls      Calls    `json:"calls"`
 	Operations []Noted  `json:"operations"`
 	Repeats    []Repeat `json:"repeats,omitempty"`
+	// Start and End are those of the run.
+	Start      Time       `json:"start,omitempty"`
+	End        Time       `json:"end,omitempty"`
+	Quotas     []Quota    `json:"quotas,omitempty"`
+	Slowest    []Slow     `json:"slowest,omitempty"`
+	LeftBehind []Leftover `json:"leftBehind,omitempty"`
 }
 
 // NewRun judges a run. A command's own failure always stands.
@@ -146,7 +153,10 @@ func NewRun(command Command, calls Calls, operations []Noted, strict bool) Run {
 			counted = append(counted, op.Operation)
 		}
 	}
-	r := Run{Version, command.ExitCode, command, calls, operations, repeats(operations)}
+	r := Run{
+		Version: Version, ExitCode: command.ExitCode, Command: command, Calls: calls,
+		Operations: operations, Repeats: repeats(operations), Slowest: slowest(operations),
+	}
 	if operations == nil {
 		r.Operations = []Noted{}
 	}
