@@ -45,6 +45,8 @@ type Config struct {
 	OnQueue  func(ratelimit.State)
 	// Options are added to the transport's own, for its logs and telemetry.
 	Options []transport.Option
+	// Meter, if not nil, sees each call and each attempt.
+	Meter Meter
 }
 
 // A Relay is the RoundTripper of one run.
@@ -65,11 +67,14 @@ func New(ctx context.Context, config Config) *Relay {
 	if config.OnFailure == nil {
 		config.OnFailure = func(report.Operation) {}
 	}
+	if config.Meter == nil {
+		config.Meter = noMeter{}
+	}
 	// Joining stays on, though processes share the transport. A call is joined only to an
 	// equal one, with the same credentials, that got no outcome. It is then a tool's own
 	// resend, which would otherwise be applied twice, or get a 409 and orphan its resource.
 	options := append([]transport.Option{transport.WithLimiter(config.Limiter), resendLimits(config.MaxDelay)}, config.Options...)
-	library := transport.New(&sender{base: config.Base, abandon: ctx}, options...)
+	library := transport.New(config.Meter.Wrap(&sender{base: config.Base, abandon: ctx}), options...)
 	r := &Relay{
 		config:    config,
 		transport: library,
@@ -106,7 +111,9 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 			}
 		}),
 	}, r.notices...)...)
+	ctx, ended := r.config.Meter.Begin(ctx, about.Description)
 	resp, err := r.transport.RoundTrip(req.WithContext(ctx))
+	ended()
 
 	about.SentQuery = c.query
 	if started != nil {
@@ -132,6 +139,7 @@ func (r *Relay) RoundTrip(req *http.Request) (*http.Response, error) {
 		r.ledger.Masked(about, resp)
 	default:
 		r.count(about, resp)
+		r.ledger.Completed(about, resp.StatusCode)
 		r.ledger.Watch(req.Context(), about, resp)
 	}
 	// A tool that never polls does not look at an operation that fails at once, either.
