@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"time"
 
@@ -31,18 +32,20 @@ func newLimiter(perSecond rateFlag, store *redis.Client, stderr *notice.Printer)
 	return limiter, limiter.Err()
 }
 
+// valkeyScheme is Valkey's spelling of redis:// and rediss://.
+var valkeyScheme = regexp.MustCompile(`(?i)^valkey(s?://)`)
+
 // openStore connects to Redis. A store that fails later is done without, but one
 // that never worked is a mistake that the user wants to hear of.
 func openStore(ctx context.Context, address string) (*redis.Client, error) {
-	options, err := redis.ParseURL(address)
+	options, err := redis.ParseURL(valkeyScheme.ReplaceAllString(strings.TrimSpace(address), "redis$1"))
 	// The error may hold the password, and a bare # would make its start pass for the address.
 	if err != nil || strings.Contains(address, "#") {
-		return nil, errors.New("--redis takes a URL such as redis://HOST:PORT or rediss://USER:PASSWORD@HOST:PORT/DB, with the password percent-encoded")
+		return nil, errors.New("--redis takes a URL such as redis://HOST:PORT, valkey://HOST:PORT or rediss://USER:PASSWORD@HOST:PORT/DB, with the password percent-encoded")
 	}
 	redis.SetLogger(quietRedis{})
 	options.ContextTimeoutEnabled = true
-	// Before go-redis v9.7.3, a CLIENT SETINFO that timed out left a connection's replies out of order.
-	options.DisableIndentity = true
+	options.DisableIdentity = true // The limiter needs no CLIENT SETINFO.
 	client := redis.NewClient(options)
 	ctx, cancel := context.WithTimeout(ctx, storeCheckTimeout)
 	defer cancel()

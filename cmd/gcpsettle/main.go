@@ -4,8 +4,9 @@
 // Usage:
 //
 //	gcpsettle run [flags] -- COMMAND [ARG...]
-//	gcpsettle wait [flags] LINK-OR-TOKEN...
+//	gcpsettle wait [flags] OPERATION-OR-FILE...
 //	gcpsettle fake [flags]
+//	gcpsettle version
 //
 // The manual is docs/command.md, and each subcommand has --help.
 package main
@@ -42,7 +43,9 @@ func (e *exit) Error() string { return fmt.Sprintf("exit status %d", e.code) }
 
 func main() {
 	stderr := notice.NewPrinter(os.Stderr)
-	err := newRoot(stderr).Execute()
+	root := newRoot(stderr)
+	root.SetArgs(joinSpacedValues(root, os.Args[1:]))
+	err := root.Execute()
 	if err == nil {
 		return
 	}
@@ -71,10 +74,10 @@ func newRoot(stderr *notice.Printer) *cobra.Command {
 		Args:          cobra.ArbitraryArgs,
 		RunE:          choose("run, wait or fake"),
 	}
-	root.Flags().Bool("version", false, "print the version")
+	root.Flags().BoolP("version", "v", false, "print the version")
 	root.SetVersionTemplate("gcpsettle {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newRun(stderr), newWait(stderr), newFake())
+	root.AddCommand(newRun(stderr), newWait(stderr), newFake(), newVersion())
 	// Cobra answers an unknown shell with help on stdout, which a shell would then run.
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil && completion != root {
@@ -95,6 +98,21 @@ func choose(choices string) func(*cobra.Command, []string) error {
 
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+}
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:               "version",
+		Short:             "Print the version",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError(cmd, errors.New("version takes no arguments"))
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "gcpsettle", version())
+			return err
+		},
+	}
 }
 
 func version() string {

@@ -4,16 +4,20 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/gcptest"
+	"github.com/gcpsettle/gcpsettle/internal/redistest"
+	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
 // start inserts a disk, and returns its operation's link.
@@ -111,4 +115,89 @@ func TestWaitShowsProgressOnATerminal(t *testing.T) {
 	s.press("\x03")
 	equal(t, "end", s.end(), "signal: interrupt")
 	contains(t, s.screen.String(), "the wait was interrupted", "--no-auth gcpsettle1.")
+}
+
+// waiting returns gcpsettle wait with these arguments, aimed at the cloud.
+func (w *world) waiting(args ...string) *exec.Cmd {
+	return w.command(append([]string{gcpsettle, "wait", "--no-auth", "--endpoint", w.url}, args...)...)
+}
+
+func TestWaitTakesUpAReport(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.planStockout()
+	w.expect(0, w.wrapped("--follow", "0", puppet, "insert=data"))
+	first := w.expect(report.ExitFailed, w.waiting("--json", "report.json"))
+	contains(t, first.stderr, "report.json has 1 operation unfinished")
+
+	// The failure stands in the wait's own report, and saying so takes no credentials.
+	again := w.command(gcpsettle, "wait", "-")
+	again.Stdin = strings.NewReader(first.stdout)
+	got := w.expect(report.ExitFailed, again)
+	contains(t, got.stdout, diskName, gcptest.Stockout)
+	contains(t, got.stderr, "stdin has nothing unfinished; 1 had failed")
+
+	w.expect(0, w.wrapped("true"))
+	contains(t, w.expect(0, w.command(gcpsettle, "wait", "--json", "report.json")).stdout, `"operations": []`)
+}
+
+func TestWaitFindsAnOperationByItsNameOrID(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.cloud.Plan(gcptest.Match{}, gcptest.Outcome{Duration: time.Millisecond})
+	for _, c := range []struct{ host, path, body, flags string }{
+		{"compute", "compute/v1/projects/demo/zones/us-central1-a/disks", `{"name":"data"}`, "--project demo --zone us-central1-a"},
+		{"container", "v1/" + demoRegion + "/clusters", `{"cluster":{"name":"main"}}`, "--project demo --region us-central1"},
+		{"sqladmin", "v1/projects/demo/instances", `{"name":"db"}`, "--project demo"},
+		{"redis", "v1/" + demoRegion + "/instances?instanceId=cache", `{}`, "--api redis"},
+		{"run", "v2/" + demoRegion + "/services?serviceId=web", `{}`, "--api run"},
+		{"cloudresourcemanager", "v3/projects", `{"projectId":"new-project"}`, ""},
+		{"serviceusage", "v1/projects/demo/services/dns.googleapis.com:disable", `{}`, ""},
+	} {
+		resp, err := w.cloud.Client().Post("https://"+c.host+".googleapis.com/"+c.path, "application/json", strings.NewReader(c.body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var op struct{ Name string }
+		if err := errors.Join(json.NewDecoder(resp.Body).Decode(&op), resp.Body.Close()); err != nil {
+			t.Fatal(err)
+		}
+		contains(t, w.expect(0, w.waiting(append(strings.Fields(c.flags), op.Name)...)).stdout, op.Name, "succeeded")
+	}
+}
+
+func TestALinkThatNeverExistedIsNotUnfinished(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// This one is invisible at first, as a new operation can be.
+	late := w.start("data", gcptest.Outcome{Duration: time.Millisecond})
+	w.cloud.Inject(gcptest.Match{Class: gcptest.Poll, Resource: "data"}, gcptest.Fault{Status: http.StatusNotFound, Times: 2})
+	absent := late + "0"
+	forgotten := must(new(opwatch.Watcher).ParseToken(late + "1"))(t).Token()
+
+	got := w.expect(exitTrouble, w.waiting("--json", absent+"?key="+testToken, late, forgotten))
+	var printed waitResult
+	if err := json.Unmarshal([]byte(got.stdout), &printed); err != nil || len(printed.NotFound) != 1 || len(printed.Operations) != 2 {
+		t.Fatalf("got %v and %v", got, err)
+	}
+	equal(t, "the missing link", printed.NotFound[0].Link, absent)
+	equal(t, "the late operation", printed.Operations[0].Outcome, report.Succeeded)
+	equal(t, "the token's operation", printed.Operations[1].Outcome, report.Unfinished)
+	contains(t, printed.Operations[1].Reason, "Google forgets")
+	contains(t, got.stderr, "there is no operation at "+absent)
+
+	// Waiting on that report does not lose the link.
+	contains(t, w.expect(exitTrouble, w.waiting("--timeout", "1s", w.write("wait.json", got.stdout))).stdout, "there is no operation at "+absent)
+}
+
+func TestVerbsAndFlagsAsPeopleTypeThem(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	equal(t, "version", w.expect(0, w.command(gcpsettle, "version")), w.expect(0, w.command(gcpsettle, "--version")))
+	contains(t, w.expect(exitTrouble, w.command(gcpsettle, "wait", "--upstream", w.url, "x")).stderr, "wait takes --endpoint URL")
+	w.expect(0, w.wrapped("--follow", "1h", "30m", "--rate", "20qps", "--", "true"))
+
+	w.expect(0, w.wrapped("--redis", "valkey://"+redistest.Start(t).Addr, "true"))
+	secure, _ := redistest.StartTLS(t)
+	contains(t, w.expect(exitTrouble, w.wrapped("--redis", "valkeys://"+secure.Addr, "true")).stderr, "certificate")
 }
