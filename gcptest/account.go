@@ -68,6 +68,17 @@ func updateAccount(s *Server, c *call, r *resource) reply {
 	return getResource(s, c, r)
 }
 
+// patchAccount changes those of the display name and the description that the mask names.
+func patchAccount(s *Server, c *call, r *resource) reply {
+	for name := range strings.SplitSeq(c.bodyMask(), ",") {
+		if key := camelCase(strings.TrimSpace(name)); key == "displayName" || key == "description" {
+			r.doc.take(c.doc.child("serviceAccount"), key)
+		}
+	}
+	s.record(c)
+	return getResource(s, c, r)
+}
+
 // inAccount guards a method of an account or of its keys.
 func inAccount(h handler) handler {
 	return func(s *Server, c *call) reply {

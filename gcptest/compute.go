@@ -9,15 +9,18 @@ import (
 	"hash/crc64"
 	"maps"
 	"net/http"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 )
 
+const computeRoot = "https://www.googleapis.com/compute/"
+
 // link is a Compute URL. These name www.googleapis.com whatever host was asked.
 func (c *call) link(name string) string {
-	return "https://www.googleapis.com/compute/" + c.version + "/" + name
+	return computeRoot + c.version + "/" + name
 }
 
 func routeCompute(c *call, p []string) {
@@ -85,11 +88,26 @@ func insertCompute(s *Server, c *call) reply {
 	if rep, ok := s.vacant(c); !ok {
 		return rep
 	}
-	r := s.newResource(c, c.doc)
-	if rep, ok := s.usable(c, r.uses); !ok {
+	doc, rep, ok := s.withTemplate(c, c.doc, c.query.Get("sourceInstanceTemplate"))
+	if !ok {
 		return rep
 	}
-	return s.start(c, change{effect: creates, operationType: "insert", target: r, guard: r})
+	r := s.newResource(c, doc)
+	if rep, ok := s.usable(c, r.needs()); !ok {
+		return rep
+	}
+	return s.start(c, insertion(r))
+}
+
+func insertion(r *resource) change {
+	return change{effect: creates, operationType: "insert", target: r, guard: r, commit: r.releaseDisks}
+}
+
+// needs names what must exist before r can: all that it uses, less what comes with it.
+func (r *resource) needs() []string {
+	return slices.DeleteFunc(slices.Clone(r.uses), func(name string) bool {
+		return slices.ContainsFunc(r.made, func(made *resource) bool { return made.name == name })
+	})
 }
 
 // usable returns the answer to a call that refers to something absent or unready.
@@ -140,36 +158,62 @@ func (s *Server) edit(c *call, r *resource, apply func(document)) reply {
 		}
 		apply(r.doc)
 		s.store.use(r, references(r, r.doc))
+		r.releaseDisks()
 	}})
 }
 
 func (s *Server) initCompute(c *call, r *resource) {
 	r.doc.set("creationTimestamp", s.stamp(c.Time))
-	r.uses = references(r, r.doc)
 	switch r.kind.collection {
+	case instanceCollection:
+		s.initInstance(c, r)
+	case "subnetworks":
+		if block, err := netip.ParsePrefix(r.doc.text("ipCidrRange")); err == nil {
+			r.doc.fillText("gatewayAddress", block.Masked().Addr().Next().String())
+		}
 	case "disks":
+		if image := s.imageAt(r.project, r.doc.text("sourceImage")); image != nil {
+			r.doc.set("sourceImage", c.link(image.name))
+			r.doc.fillText("sourceImageId", strconv.FormatUint(image.id, 10))
+			if r.doc["sizeGb"] == nil {
+				r.doc.setAt("sizeGb", image.doc["diskSizeGb"])
+			}
+		}
+		r.doc.fill(`{"sizeGb":"500"}`)
 		r.doc.set("type", c.link(r.parent()+"/diskTypes/"+path.Base(cmp.Or(r.doc.text("type"), "pd-standard"))))
 		if size := field[json.Number](r.doc, "sizeGb"); size != "" {
 			r.doc.set("sizeGb", size.String()) // Google takes an int64 either way, and sends a string.
 		}
 	case "addresses":
-		r.doc.fill(fmt.Sprintf(`{"address":"203.0.113.%d"}`, 1+r.id%254))
+		r.doc.fillText("address", publicAddress(r.id))
 	}
+	r.uses = references(r, r.doc)
+}
+
+// publicAddress is an address in a range that is kept for documentation.
+func publicAddress(id uint64) string { return fmt.Sprintf("203.0.113.%d", 1+id%254) }
+
+// fullName returns the name that a reference stands for: a URL, a path, or the ID of
+// something in this scope and collection. An empty reference has none.
+func fullName(project, ref, scope, collection string) string {
+	_, name, whole := strings.Cut(ref, "projects/")
+	switch {
+	case ref == "":
+		return ""
+	case whole:
+		return "projects/" + name
+	case strings.Contains(ref, "/"):
+		return "projects/" + project + "/" + strings.TrimPrefix(ref, "/")
+	}
+	return "projects/" + project + "/" + scope + "/" + collection + "/" + ref
 }
 
 // references names what a resource with this document depends on.
 func references(r *resource, d document) []string {
 	var names []string
 	add := func(ref, scope, collection string) {
-		_, name, whole := strings.Cut(ref, "projects/")
-		switch {
-		case ref == "":
-		case whole:
-			names = append(names, "projects/"+name)
-		case strings.Contains(ref, "/"):
-			names = append(names, "projects/"+r.project+"/"+strings.TrimPrefix(ref, "/"))
-		default:
-			names = append(names, "projects/"+r.project+"/"+scope+"/"+collection+"/"+ref)
+		if ref != "" {
+			names = append(names, fullName(r.project, ref, scope, collection))
 		}
 	}
 	for _, part := range append(field[[]document](d, "networkInterfaces"), d) {

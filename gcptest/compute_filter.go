@@ -64,3 +64,11 @@ func (f filter) accept(doc document) bool {
 	}
 	return true
 }
+
+func (f filter) acceptJSON(item []byte) bool {
+	if len(f) == 0 {
+		return true
+	}
+	doc, _ := parseDocument(item)
+	return f.accept(doc)
+}

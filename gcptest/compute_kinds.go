@@ -19,6 +19,11 @@ var (
 	groupStates    = states{creating: "UNSTABLE", ready: "STABLE", updating: "UNSTABLE", deleting: "DELETING", failed: "UNSTABLE"}
 )
 
+const (
+	attachedDiskDefaults = `{"kind":"compute#attachedDisk","type":"PERSISTENT","mode":"READ_WRITE","interface":"SCSI"}`
+	accessConfigDefaults = `{"kind":"compute#accessConfig","type":"ONE_TO_ONE_NAT","name":"external-nat","networkTier":"PREMIUM"}`
+)
+
 // computeKinds is every Compute collection that the fake serves, by name.
 var computeKinds = indexKinds([]kind{
 	{collection: "addresses", scopes: global | regional, statusField: "status", states: addressStates,
@@ -26,7 +31,7 @@ var computeKinds = indexKinds([]kind{
 	{collection: "autoscalers", scopes: regional | zonal},
 	{collection: "backendServices", scopes: global | regional},
 	{collection: "disks", scopes: regional | zonal, statusField: "status", states: plainStates,
-		defaults: `{"sizeGb":"500","physicalBlockSizeBytes":"4096"}`},
+		defaults: `{"physicalBlockSizeBytes":"4096"}`},
 	{collection: "firewalls", scopes: global, defaults: `{"direction":"INGRESS","priority":1000}`},
 	{collection: "forwardingRules", scopes: global | regional},
 	{collection: "healthChecks", scopes: global | regional},
@@ -36,12 +41,19 @@ var computeKinds = indexKinds([]kind{
 	{collection: "instanceGroups", scopes: regional | zonal},
 	{collection: "instanceTemplates", scopes: global | regional},
 	{collection: "instances", scopes: zonal, statusField: "status", states: instanceStates,
-		defaults: `{"metadata":{"kind":"compute#metadata"},"tags":{},"scheduling":{}}`},
-	{collection: "networks", scopes: global, defaults: `{"routingConfig":{"routingMode":"REGIONAL"}}`},
+		defaults: `{"metadata":{},"tags":{},"scheduling":{"automaticRestart":true},"cpuPlatform":"Intel Broadwell"}`,
+		inner: innerDefaults{
+			"metadata":                        `{"kind":"compute#metadata"}`,
+			"disks":                           attachedDiskDefaults,
+			"networkInterfaces":               `{"kind":"compute#networkInterface","stackType":"IPV4_ONLY"}`,
+			"networkInterfaces.accessConfigs": accessConfigDefaults,
+		}},
+	{collection: "networks", scopes: global,
+		defaults: `{"routingConfig":{"routingMode":"REGIONAL"},"networkFirewallPolicyEnforcementOrder":"AFTER_CLASSIC_FIREWALL"}`},
 	{collection: "routers", scopes: regional},
 	{collection: "routes", scopes: global},
 	{collection: "snapshots", scopes: global, statusField: "status", states: plainStates},
-	{collection: "subnetworks", scopes: regional, defaults: `{"purpose":"PRIVATE"}`},
+	{collection: "subnetworks", scopes: regional, defaults: `{"purpose":"PRIVATE","stackType":"IPV4_ONLY"}`},
 	{collection: "targetPools", scopes: regional},
 	{collection: "urlMaps", scopes: global | regional},
 })
@@ -63,4 +75,9 @@ func (k *kind) singular() string {
 		return "address"
 	}
 	return strings.TrimSuffix(k.collection, "s")
+}
+
+// scopeOf tells what kind of place a parent is.
+func scopeOf(parent string) scope {
+	return map[string]scope{"": global, "region": regional, "zone": zonal}[scopeField(parent)]
 }

@@ -78,16 +78,19 @@ func (s *Server) rebuild(group *resource, m *member) {
 			m.doc = template.doc.child("properties")
 		}
 	}
-	delete(m.doc, "disks") // The fake makes no boot disks.
+	delete(m.doc, "disks") // A member has no disks.
 	m.doc.fill(m.kind.defaults)
+	m.doc.fillInner(m.kind.inner)
 	m.doc.set("name", path.Base(m.name))
 	if machine := m.doc.text("machineType"); machine != "" {
-		m.doc.set("machineType", "https://www.googleapis.com/compute/v1/"+m.parent()+"/machineTypes/"+path.Base(machine))
+		m.doc.set("machineType", computeRoot+"v1/"+m.parent()+"/machineTypes/"+path.Base(machine))
 	}
 }
 
+// groupsIn returns the groups whose members answer as instances. A node pool's do not.
 func (s *Server) groupsIn(project string) []*resource {
-	return s.store.list("projects/"+project, computeKinds[groupCollection])
+	groups := s.store.list("projects/"+project, computeKinds[groupCollection])
+	return slices.DeleteFunc(slices.Clone(groups), func(group *resource) bool { return group.side })
 }
 
 // findMember returns the member that the call names, and its group, if there is one.
@@ -105,19 +108,28 @@ func (s *Server) findMember(c *call) (*resource, *member) {
 	return nil, nil
 }
 
-// existingCompute is like existing, but finds a group's members too.
+// existingCompute is like existing, but finds a group's members and public images too.
 func existingCompute(f func(*Server, *call, *resource) reply) handler {
 	return func(s *Server, c *call) reply {
 		if _, m := s.findMember(c); m != nil {
 			return f(s, c, m.resource)
 		}
+		if c.Class == Read && c.kind.collection == imageCollection {
+			if image := s.imageAt(c.Project, c.Resource); image != nil {
+				return f(s, c, image)
+			}
+		}
 		return existing(f)(s, c)
 	}
 }
 
-// withMembers returns a collection in order of name. Instances include the members of groups.
+// withMembers returns a collection in order of name. Instances include the members of groups,
+// and images a public project's.
 func (s *Server) withMembers(c *call, parent string) []*resource {
 	all := s.store.list(parent, c.kind)
+	if c.kind.collection == imageCollection && len(all) == 0 {
+		return publicImages(c.Project)
+	}
 	if c.kind.collection != instanceCollection || len(s.groupsIn(c.Project)) == 0 {
 		return all
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // routeComputeMethod routes a POST to a custom method of one resource.
@@ -43,11 +44,38 @@ func routeComputeMethod(c *call, k *kind, id, verb string) {
 	c.target(k, id, verb, h)
 }
 
-// routeAddHealthCheck is apart from the other methods, since a Fallback keeps it.
-func routeAddHealthCheck(c *call) {
-	p := c.path[max(len(c.path)-5, 0):]
-	if c.is(http.MethodPost, p, 5) && c.parent == "projects/"+c.Project+"/regions/"+p[1] && p[2] == "targetPools" && p[4] == "addHealthCheck" {
-		c.target(computeKinds[p[2]], p[3], p[4], mutable(addHealthCheck))
+// rarerMethods are the custom methods that a Fallback keeps, unless it comes last.
+var rarerMethods = map[string]func(*Server, *call, *resource) reply{
+	"instances.addAccessConfig":            addAccessConfig,
+	"instances.attachDisk":                 attachDisk,
+	"instances.deleteAccessConfig":         deleteAccessConfig,
+	"instances.detachDisk":                 detachDisk,
+	"instances.setDeletionProtection":      setDeletionProtection,
+	"instances.setDiskAutoDelete":          setDiskAutoDelete,
+	"instances.setScheduling":              setWhole("scheduling"),
+	"instances.setServiceAccount":          setServiceAccount,
+	"subnetworks.expandIpCidrRange":        setFields("ipCidrRange"),
+	"subnetworks.setPrivateIpGoogleAccess": setFields("privateIpGoogleAccess"),
+	"targetPools.addHealthCheck":           addHealthCheck,
+}
+
+// routeRarerCompute routes the calls that a Fallback keeps, unless it comes last.
+func routeRarerCompute(c *call) {
+	_, below, ok := strings.Cut(strings.Join(c.path, "/"), c.parent+"/")
+	if !ok || c.parent == "" {
+		return
+	}
+	p, where := strings.Split(below, "/"), scopeOf(c.parent)
+	k := computeKinds[p[0]]
+	switch {
+	case c.is(http.MethodPost, p, 3) && rarerMethods[p[0]+"."+p[2]] != nil && k.scopes&where != 0:
+		c.target(k, p[1], p[2], mutable(rarerMethods[p[0]+"."+p[2]]))
+	case c.Method == http.MethodPost && below == "instances/bulkInsert" && where != global:
+		c.target(k, "", "bulkInsert", bulkInsert)
+	case c.is(http.MethodGet, p, 3) && p[0] == imageCollection && p[1] == "family" && where == global:
+		c.Action, c.id, c.handle = "images.getFromFamily", p[2], getFromFamily
+	case c.is(http.MethodGet, p, 2) && p[0] == "imageFamilyViews" && where == zonal:
+		c.Action, c.id, c.handle = "imageFamilyViews.get", p[1], getFamilyView
 	}
 }
 

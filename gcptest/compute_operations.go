@@ -65,6 +65,8 @@ type computeOperation struct {
 	HTTPErrorMessage  string           `json:"httpErrorMessage,omitempty"`
 	SelfLink          string           `json:"selfLink"`
 	Region            string           `json:"region,omitempty"`
+	GroupID           string           `json:"operationGroupId,omitempty"`
+	Bulk              *bulkMetadata    `json:"instancesBulkInsertOperationMetadata,omitempty"`
 }
 
 // operationErrors is a failure as Compute and Cloud SQL report it.
@@ -101,6 +103,9 @@ func showComputeOperation(s *Server, c *call, op *operation) []byte {
 		o.Zone = c.link(parent)
 	case "region":
 		o.Region = c.link(parent)
+	}
+	if op.bulk != nil {
+		op.bulk.describe(c, op, &o)
 	}
 	if op.done {
 		o.Status, o.EndTime, o.Warnings = "DONE", s.stamp(op.end), op.outcome.Warnings

@@ -84,10 +84,14 @@ func placeID(name string) uint64 {
 	return id
 }
 
+func defaultAccount(project string) string {
+	return numberOf(project) + "-compute@developer.gserviceaccount.com"
+}
+
 func getProject(_ *Server, c *call) reply {
 	return c.ok(encode(placeDocument{
 		Kind: "compute#project", ID: placeID(c.Project), Name: c.Project, SelfLink: c.link("projects/" + c.Project),
-		Account: numberOf(c.Project) + "-compute@developer.gserviceaccount.com",
+		Account: defaultAccount(c.Project),
 	}))
 }
 
@@ -126,8 +130,7 @@ func listPlaces(s *Server, c *call, collection string) reply {
 	}
 	var items []json.RawMessage
 	for _, name := range slices.Compact(names) {
-		item := showPlace(c, collection, name, zones)
-		if d, _ := parseDocument(item); terms.accept(d) {
+		if item := showPlace(c, collection, name, zones); terms.acceptJSON(item) {
 			items = append(items, item)
 		}
 	}

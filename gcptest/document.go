@@ -2,6 +2,8 @@ package gcptest
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -57,6 +59,72 @@ func (d document) fill(defaults string) {
 		if d[key] == nil {
 			d[key] = v
 		}
+	}
+}
+
+// innerDefaults are JSON objects of default fields, by the dotted path of the objects
+// that gain them. An object that is absent stays so. A client leaves out a false, so
+// a default of true belongs with the defaults of the object above.
+type innerDefaults map[string]string
+
+func (d document) fillInner(defaults innerDefaults) {
+	for _, path := range slices.Sorted(maps.Keys(defaults)) {
+		d.each(path, func(_ int, inner document) { inner.fill(defaults[path]) })
+	}
+}
+
+// each lets f change every object at a dotted path, which may lead through lists.
+// It passes the object's place in its list.
+func (d document) each(path string, f func(int, document)) {
+	key, rest, nested := strings.Cut(path, ".")
+	visit := f
+	if nested {
+		visit = func(_ int, inner document) { inner.each(rest, f) }
+	}
+	if isObject(d[key]) {
+		child := d.child(key)
+		visit(0, child)
+		d.set(key, child)
+		return
+	}
+	list := field[[]document](d, key)
+	for i, item := range list {
+		if item != nil {
+			visit(i, item)
+		}
+	}
+	if list != nil {
+		d.set(key, list)
+	}
+}
+
+// at returns the value at a dotted path, or nil.
+func (d document) at(path string) json.RawMessage {
+	key, rest, nested := strings.Cut(path, ".")
+	if nested {
+		return d.child(key).at(rest)
+	}
+	return d[key]
+}
+
+// setAt puts a value at a dotted path, and makes the objects on the way. A nil value changes nothing.
+func (d document) setAt(path string, v json.RawMessage) {
+	key, rest, nested := strings.Cut(path, ".")
+	switch {
+	case v == nil:
+	case nested:
+		child := d.child(key)
+		child.setAt(rest, v)
+		d.set(key, child)
+	default:
+		d[key] = v
+	}
+}
+
+// fillText sets a field that is absent or empty.
+func (d document) fillText(key, value string) {
+	if d.text(key) == "" && value != "" {
+		d.set(key, value)
 	}
 }
 

@@ -22,11 +22,13 @@ type handover struct {
 
 type handoverKey struct{}
 
+const manual = "https://pkg.go.dev/github.com/gcpsettle/gcpsettle/gcptest"
+
 // unrouted answers a request for a route that the fake lacks.
 func (s *Server) unrouted(c *call) reply {
 	if s.Fallback == nil {
-		return fail(http.StatusNotFound, "notFound",
-			"gcptest does not serve %s %s%s; set Server.Fallback to answer it.", c.Method, c.URL.Host, c.URL.Path)
+		return fail(http.StatusNotFound, "notFound", "gcptest does not serve %s %s%s: it is a fake with only part of Google Cloud. "+
+			"For what it serves, and how to add to that, see %s", c.Method, c.URL.Host, c.URL.Path, manual)
 	}
 	hasPlans := len(s.plans) > 0
 	return reply{later: func(ctx context.Context) (reply, error) {

@@ -2,15 +2,18 @@ package gcptest
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 )
 
 const gkeVersion = "1.33.5-gke.1000000"
+
+const nodeDefaults = `{"machineType":"e2-medium","diskSizeGb":100,"diskType":"pd-balanced","imageType":"COS_CONTAINERD",
+	"serviceAccount":"default","metadata":{"disable-legacy-endpoints":"true"}}`
 
 var workloadMetadataModes = enum{"GCE_METADATA", "GKE_METADATA"}
 
@@ -25,7 +28,14 @@ var clusterKind = &kind{
 	},
 	// Terraform's provider reads legacyAbac and networkConfig without checking for them.
 	defaults: `{"legacyAbac":{},"networkConfig":{},"network":"default","endpoint":"203.0.113.1",
-		"currentMasterVersion":"` + gkeVersion + `","currentNodeVersion":"` + gkeVersion + `"}`,
+		"currentMasterVersion":"` + gkeVersion + `","currentNodeVersion":"` + gkeVersion + `",
+		"clusterIpv4Cidr":"10.4.0.0/14","servicesIpv4Cidr":"34.118.224.0/20","defaultMaxPodsConstraint":{"maxPodsPerNode":"110"},
+		"loggingService":"logging.googleapis.com/kubernetes","monitoringService":"monitoring.googleapis.com/kubernetes",
+		"releaseChannel":{"channel":"REGULAR"},"shieldedNodes":{"enabled":true},"masterAuth":{},"labelFingerprint":"a9dc16a7"}`,
+	inner: innerDefaults{
+		"masterAuth": `{"clusterCaCertificate":"` + base64.StdEncoding.EncodeToString([]byte("gcptest has no certificate")) + `"}`,
+		"nodeConfig": nodeDefaults,
+	},
 }
 
 var poolKind = &kind{
@@ -37,7 +47,9 @@ var poolKind = &kind{
 		"upgradeSettings.strategy":           {"", "BLUE_GREEN", "SURGE"},
 		"config.workloadMetadataConfig.mode": workloadMetadataModes,
 	},
-	defaults: `{"version":"` + gkeVersion + `","config":{"machineType":"e2-medium"},"management":{}}`,
+	defaults: `{"version":"` + gkeVersion + `","config":{},"management":{"autoRepair":true,"autoUpgrade":true},
+		"maxPodsConstraint":{"maxPodsPerNode":"110"},"upgradeSettings":{"maxSurge":1,"strategy":"SURGE"}}`,
+	inner: innerDefaults{"config": nodeDefaults},
 }
 
 // A gkeSetter is a custom method that copies fields of its request to its resource.
@@ -131,7 +143,28 @@ func (s *Server) startGKE(c *call, ch change) reply {
 		return newError(http.StatusBadRequest, "global", "failedPrecondition", message).
 			with("FAILED_PRECONDITION", "container.googleapis.com", "CLUSTER_ALREADY_HAS_OPERATION", nil).reply()
 	}
+	if commit := ch.commit; commit != nil {
+		ch.commit = func() {
+			commit()
+			s.regroupPools(c, ch.guard)
+		}
+	}
 	return s.start(c, ch)
+}
+
+func (s *Server) initGKE(c *call, r *resource) {
+	r.doc.set("createTime", s.stamp(c.Time))
+	if r.kind == poolKind {
+		s.makeGroups(c, r)
+		return
+	}
+	// A cluster's network is also in networkConfig, by its full name. Terraform reads it there.
+	network := fullName(r.project, r.doc.text("network"), "global", "networks")
+	subnetwork := cmp.Or(r.doc.text("subnetwork"), path.Base(network))
+	r.doc.each("networkConfig", func(_ int, config document) {
+		config.fillText("network", network)
+		config.fillText("subnetwork", fullName(r.project, subnetwork, "regions/"+regionOf(r.location), "subnetworks"))
+	})
 }
 
 func createGKE(s *Server, c *call) reply {
@@ -287,23 +320,22 @@ func (c *call) gkeLink(project, name string) string {
 
 func (s *Server) decorateGKE(c *call, r *resource, d document) {
 	d.set("selfLink", c.gkeLink(r.project, r.name))
-	if d["locations"] == nil {
-		zones := []string{r.location}
-		if regionOf(r.location) == r.location {
-			zones = slices.Clone(zoneSuffixes)
-			for i := range zones {
-				zones[i] = r.location + zones[i]
-			}
-		}
-		d.set("locations", zones)
-	}
+	d.set("locations", s.nodeZones(r))
 	if r.kind == poolKind {
 		delete(d, "createTime")
+		if d["instanceGroupUrls"] == nil {
+			d.set("instanceGroupUrls", groupLinks(r))
+		}
 		return
 	}
 	d.set("zone", r.location)
 	d.set("location", r.location)
 	if pools := s.store.list(r.name, poolKind); len(pools) > 0 {
 		d.set("nodePools", s.showAll(c, pools))
+		nodes := 0
+		for _, pool := range pools {
+			nodes += field[int](pool.doc, "initialNodeCount") * len(pool.made)
+		}
+		d.fill(fmt.Sprintf(`{"currentNodeCount":%d,"nodeConfig":%s}`, nodes, encode(pools[0].doc.child("config"))))
 	}
 }

@@ -32,6 +32,8 @@ type Resource struct {
 	//	projects/_/buckets/B                     Cloud Storage, also with /iamPolicy
 	//	projects/_/buckets/B/objects/O           an object, whose name is path-escaped
 	//	projects/P/managedZones/Z                Cloud DNS
+	//	projects/P/instances/I/databases/D       Cloud SQL, also with /users/U, or /users/U@HOST on MySQL
+	//	NAME/iamPolicy                           the policy of a Cloud Run service or the like
 	//
 	// Two APIs may use one name. Any method that takes a name also takes it with
 	// the API in front, as in //file.googleapis.com/projects/P/locations/L/instances/I.
@@ -73,13 +75,17 @@ func (s *Server) Resource(name string) (Resource, bool) {
 	return s.export(r), true
 }
 
-// Resources returns all that exists, in order of name.
+// Resources returns all that was created or seeded and still exists, in order of name.
+// It leaves out what Google makes unasked: an instance's own disks, a node pool's
+// groups, a group's members, and a Cloud SQL instance's first users and databases.
 func (s *Server) Resources() []Resource {
 	s.lock()
 	defer s.mu.Unlock()
 	var all []Resource
 	for _, name := range slices.Sorted(maps.Keys(s.store.byName)) {
-		all = append(all, s.export(s.store.byName[name]))
+		if r := s.store.byName[name]; !r.side {
+			all = append(all, s.export(r))
+		}
 	}
 	slices.SortStableFunc(all, func(a, b Resource) int { return cmp.Compare(a.Name, b.Name) })
 	return all

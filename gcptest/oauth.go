@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	oauth Service = "oauth2"
+	oauth  Service = "oauth2"
+	openID Service = "openidconnect"
 
 	// tokenPrefix begins an access token. The rest is its owner's email, so that a
 	// renewed token is still the same user to a PerUser quota.
@@ -27,15 +28,16 @@ var oauthRoutes = map[string]struct {
 	"/tokeninfo":           {"tokens.get", getToken},
 	"/oauth2/v2/tokeninfo": {"tokens.get", getToken},
 	"/oauth2/v3/tokeninfo": {"tokens.get", getToken},
+	"/v1/userinfo":         {"userinfo.get", getUserInfo},
 }
 
 // routeOAuth points the call at a token endpoint, and reports whether it is for one.
 func routeOAuth(c *call, path string) bool {
 	route, ok := oauthRoutes[path]
-	if !ok || !c.guessed && c.Service != oauth {
+	if !ok || !c.guessed && c.Service != oauth && c.Service != openID {
 		return false
 	}
-	c.Service, c.Class, c.Action, c.handle = oauth, Read, route.action, route.handle
+	c.Service, c.Class, c.Action, c.handle = cmp.Or(c.hostService(), oauth), Read, route.action, route.handle
 	c.malformed = nil // The body is a form.
 	return true
 }
@@ -90,13 +92,8 @@ func getToken(_ *Server, c *call) reply {
 	if token == "" {
 		return oauthError("invalid_token", "Invalid Value")
 	}
-	email := fakeUser
-	if owner, ours := strings.CutPrefix(token, tokenPrefix); ours {
-		decoded, _ := base64.RawURLEncoding.DecodeString(owner)
-		email = string(decoded)
-	}
 	d := document{}
-	d.set("email", email)
+	d.set("email", ownerOf(token))
 	d.set("scope", "https://www.googleapis.com/auth/cloud-platform")
 	// Only v2 sends a number as a number.
 	if strings.Contains(c.URL.Path, "/v2/") {
@@ -105,4 +102,19 @@ func getToken(_ *Server, c *call) reply {
 		d.set("expires_in", string(encode(tokenSeconds)))
 	}
 	return c.ok(encode(d))
+}
+
+func getUserInfo(_ *Server, c *call) reply {
+	email := ownerOf(strings.TrimPrefix(c.Header.Get("Authorization"), "Bearer "))
+	return c.ok(encode(document{"sub": encode(numberOf(email)), "email": encode(email), "email_verified": encode(true)}))
+}
+
+// ownerOf returns the email that a token was issued to.
+func ownerOf(token string) string {
+	owner, ours := strings.CutPrefix(token, tokenPrefix)
+	if !ours {
+		return fakeUser
+	}
+	email, _ := base64.RawURLEncoding.DecodeString(owner)
+	return string(email)
 }

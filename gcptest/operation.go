@@ -32,6 +32,8 @@ type change struct {
 	response func(*call) document
 	// standard is set if the operation is a google.longrunning one of no API in particular.
 	standard *standardOperation
+	// bulk is set on a bulkInsert and on the insert of each of its instances.
+	bulk *bulkInsertion
 	// during and rest are the target's states for the time of the change and for
 	// afterwards. Either is empty if the change leaves the state alone.
 	during, rest string
@@ -86,9 +88,15 @@ func (s *Server) start(c *call, ch change) reply {
 	if rep, refused := s.checkInFlight(c); refused {
 		return rep
 	}
-	op := &operation{change: ch, id: s.nextID(), request: c.Request, requestID: c.query.Get("requestId")}
+	op := s.launch(c, ch, s.pickOutcome(c))
+	s.agenda.run(c.Time)
+	return c.ok(s.showOperation(c, op))
+}
+
+// launch begins a change that has been accepted.
+func (s *Server) launch(c *call, ch change, outcome Outcome) *operation {
+	op := &operation{change: ch, id: s.nextID(), request: c.Request, requestID: c.query.Get("requestId"), outcome: outcome}
 	op.request.Header = nil
-	op.outcome = s.pickOutcome(c)
 	op.end = c.Time.Add(op.outcome.Duration)
 	op.name = op.dialect().operationName(op)
 	s.ledger.add(c, op)
@@ -118,8 +126,7 @@ func (s *Server) start(c *call, ch change) reply {
 		ch.begin(op)
 	}
 	s.agenda.add(op.end, func() { s.finish(op) })
-	s.agenda.run(c.Time)
-	return c.ok(s.showOperation(c, op))
+	return op
 }
 
 // record notes a change that needs no operation, so that it is counted as one is.
@@ -231,9 +238,15 @@ func getOperation(s *Server, c *call) reply {
 func (c *call) listOperations(key string) {
 	c.Action = "operations.list"
 	c.handle = func(s *Server, c *call) reply {
+		var terms filter
+		if c.Service == Compute {
+			terms, _ = parseFilter(c.query.Get("filter")) // One that is not understood selects all.
+		}
 		var items []json.RawMessage
 		for _, op := range s.ledger.byPlace[place{c.Service, c.Project, c.Location}] {
-			items = append(items, s.showOperation(c, op))
+			if item := s.showOperation(c, op); terms.acceptJSON(item) {
+				items = append(items, item)
+			}
 		}
 		return c.list("", key, items, "")
 	}

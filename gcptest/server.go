@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 )
@@ -42,8 +43,9 @@ type Server struct {
 	// Pub/Sub, until [Server.SetLag] is called or one of their resources is seeded.
 	// Likewise it gets the requests for other google.longrunning APIs, except for a
 	// collection that was seeded, and all those for OAuth tokens, Cloud Storage,
-	// Cloud DNS and targetPools.addHealthCheck. It may answer with
-	// [Server.StartOperation].
+	// Cloud DNS, Cloud Run v1, Cloud SQL's databases and users, and Compute's
+	// image families and less common methods, such as bulkInsert,
+	// attachDisk and addHealthCheck. It may answer with [Server.StartOperation].
 	Fallback http.Handler
 	// FallbackLast leaves Fallback only the requests that would get 404 without
 	// it for want of a route.
@@ -62,8 +64,9 @@ type Server struct {
 	quotas   ruleList[*quotaRule]
 	caps     ruleList[*capRule]
 	lags     ruleList[*lagRule]
-	projects map[string]string    // project number to ID
-	accounts map[string]*resource // by email and by unique ID, deleted ones included
+	projects map[string]string           // project number to ID
+	accounts map[string]*resource        // by email and by unique ID, deleted ones included
+	hosts    map[netip.Prefix]netip.Addr // the last address that each range gave out
 	log      []*Request
 	serial   uint64
 	// ownsSetup says that the fake serves setupRoutes even if there is a Fallback.

@@ -41,7 +41,7 @@ func TestClusterTakesOneOperationAtATime(t *testing.T) {
 		refused(t, errOf(clusters.NodePools.Create(clusterName, newPool).Do()), 400, "CLUSTER_ALREADY_HAS_OPERATION")
 		time.Sleep(time.Second)
 		contains(t, get(cloud, op.SelfLink).body, `"status":"DONE"`)
-		contains(t, get(cloud, op.TargetLink).body, `"legacyAbac":{}`, `"networkConfig":{}`)
+		contains(t, get(cloud, op.TargetLink).body, `"legacyAbac":{}`, `"networkConfig":{"network":"projects/demo/global/networks/default",`)
 
 		must(gke.Zones.Clusters.NodePools.Create(project, zone, "main", newPool).Do())
 		time.Sleep(time.Second)

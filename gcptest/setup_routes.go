@@ -47,6 +47,7 @@ var setupRoutes = []setupRoute{
 	{accountKind, "list", http.MethodGet, "projects/*/serviceAccounts", listSeen("accounts")},
 	{accountKind, "get", http.MethodGet, "projects/*/serviceAccounts/*", inAccount(existing(getResource))},
 	{accountKind, "update", http.MethodPut, "projects/*/serviceAccounts/*", inAccount(existing(updateAccount))},
+	{accountKind, "patch", http.MethodPatch, "projects/*/serviceAccounts/*", inAccount(existing(patchAccount))},
 	{accountKind, "delete", http.MethodDelete, "projects/*/serviceAccounts/*", inAccount(existing(deleteAtOnce))},
 	{accountKind, "getIamPolicy", http.MethodPost, "projects/*/serviceAccounts/*", inAccount(getPolicy)},
 	{accountKind, "setIamPolicy", http.MethodPost, "projects/*/serviceAccounts/*", inAccount(setPolicy)},

@@ -10,7 +10,7 @@ import (
 )
 
 var sqlKind = &kind{
-	service: SQL, collection: "instances", statusField: "state",
+	service: SQL, collection: "instances", statusField: "state", parts: []*kind{sqlDatabaseKind, sqlUserKind},
 	states: states{creating: "PENDING_CREATE", ready: "RUNNABLE", deleting: "PENDING_DELETE", failed: "FAILED"},
 	enums: map[string]enum{
 		"state":                     {"RUNNABLE", "SUSPENDED", "PENDING_DELETE", "PENDING_CREATE", "MAINTENANCE", "FAILED"},
@@ -18,10 +18,20 @@ var sqlKind = &kind{
 		"settings.availabilityType": {"ZONAL", "REGIONAL"},
 	},
 	defaults: `{"kind":"sql#instance","region":"us-central1","databaseVersion":"MYSQL_8_0","backendType":"SECOND_GEN",
-		"instanceType":"CLOUD_SQL_INSTANCE","settings":{"kind":"sql#settings"}}`,
+		"instanceType":"CLOUD_SQL_INSTANCE","settings":{}}`,
+	inner: innerDefaults{
+		"settings": `{"kind":"sql#settings","settingsVersion":"1","activationPolicy":"ALWAYS","availabilityType":"ZONAL",
+			"pricingPlan":"PER_USE","edition":"ENTERPRISE","dataDiskType":"PD_SSD","dataDiskSizeGb":"10","storageAutoResize":true,
+			"connectorEnforcement":"NOT_REQUIRED","ipConfiguration":{"ipv4Enabled":true},"backupConfiguration":{"enabled":false}}`,
+		"settings.ipConfiguration":     `{"sslMode":"ALLOW_UNENCRYPTED_AND_ENCRYPTED"}`,
+		"settings.backupConfiguration": `{"kind":"sql#backupConfiguration","startTime":"03:00","transactionLogRetentionDays":7}`,
+	},
 }
 
-var sqlOperationTypes = enum{"IMPORT", "EXPORT", "CREATE", "UPDATE", "DELETE", "RESTART"}
+var sqlOperationTypes = enum{
+	"IMPORT", "EXPORT", "CREATE", "UPDATE", "DELETE", "RESTART",
+	18: "CREATE_USER", "DELETE_USER", "UPDATE_USER", "CREATE_DATABASE", "DELETE_DATABASE", "UPDATE_DATABASE",
+}
 
 func routeSQL(c *call, p []string) {
 	c.parent, p = "projects/"+c.Project, p[2:]
@@ -67,15 +77,46 @@ func insertSQL(s *Server, c *call) reply {
 
 func changeSQL(e effect, operationType string) handler {
 	return existing(func(s *Server, c *call, r *resource) reply {
-		if r.busy != nil {
-			return fail(http.StatusConflict, "operationInProgress",
-				"Operation failed because another operation was already in progress.")
-		}
 		delete(c.doc, "name")
-		return s.start(c, change{effect: e, operationType: operationType, target: r, guard: r, commit: func() {
+		return s.startSQL(c, change{effect: e, operationType: operationType, target: r, guard: r, commit: func() {
 			r.doc.merge(c.doc)
+			delete(r.doc, "rootPassword")
 		}})
 	})
+}
+
+// startSQL starts a change unless its guard, the instance, already has one.
+func (s *Server) startSQL(c *call, ch change) reply {
+	if ch.guard.busy != nil {
+		return fail(http.StatusConflict, "operationInProgress", "Operation failed because another operation was already in progress.")
+	}
+	return s.start(c, ch)
+}
+
+type sqlAddress struct {
+	Type    string `json:"type"`
+	Address string `json:"ipAddress"`
+}
+
+func (s *Server) initSQL(c *call, r *resource) {
+	d := r.doc
+	d.set("createTime", s.stamp(c.Time))
+	d.fillText("gceZone", cmp.Or(d.child("settings").child("locationPreference").text("zone"), d.text("region")+zoneSuffixes[0]))
+	d.fillText("serviceAccountEmailAddress", "p"+numberOf(r.project)+"-"+c.id+"@gcp-sa-cloud-sql.iam.gserviceaccount.com")
+	delete(d, "rootPassword")
+
+	var addresses []sqlAddress
+	ip := d.child("settings").child("ipConfiguration")
+	if string(ip["ipv4Enabled"]) != "false" {
+		addresses = append(addresses, sqlAddress{"PRIMARY", publicAddress(r.id)})
+	}
+	if ip.text("privateNetwork") != "" {
+		addresses = append(addresses, sqlAddress{"PRIVATE", s.nextAddress(defaultRange)})
+	}
+	if d["ipAddresses"] == nil && addresses != nil {
+		d.set("ipAddresses", addresses)
+	}
+	s.makeFirstParts(c, r)
 }
 
 func (c *call) sqlLink(name string) string {
@@ -88,6 +129,9 @@ func (c *call) sqlLink(name string) string {
 func decorateSQL(c *call, r *resource, d document) {
 	d.set("project", r.project)
 	d.set("selfLink", c.sqlLink(r.name))
+	if r.kind != sqlKind {
+		return
+	}
 	d.set("connectionName", r.project+":"+d.text("region")+":"+path.Base(r.name))
 }
 
@@ -113,7 +157,7 @@ type sqlOperation struct {
 }
 
 func showSQLOperation(s *Server, c *call, op *operation) []byte {
-	r, status := op.target, "PENDING"
+	r, status := cmp.Or(op.guard, op.target), "PENDING" // The instance stands for its databases and users.
 	o := sqlOperation{
 		Kind:          "sql#operation",
 		TargetLink:    c.sqlLink(r.name),

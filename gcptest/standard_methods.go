@@ -13,6 +13,7 @@ import (
 
 var standardMethods = map[string]func(*Server, *call, address) reply{
 	"create": createStandard, "get": getStandard, "list": listStandard, "patch": patchStandard, "delete": deleteStandard,
+	"getIamPolicy": getStandardPolicy, "setIamPolicy": setStandardPolicy,
 }
 
 // parameter returns a query parameter, which Google accepts in either spelling.
@@ -51,6 +52,25 @@ func getStandard(s *Server, c *call, a address) reply {
 		return s.missing(a.name())
 	}
 	return getResource(s, c, r)
+}
+
+func getStandardPolicy(s *Server, c *call, a address) reply {
+	if s.find(c.Service, a.name()) == nil {
+		return s.missing(a.name())
+	}
+	return getPolicy(s, c)
+}
+
+func setStandardPolicy(s *Server, c *call, a address) reply {
+	r := s.find(c.Service, a.name())
+	if r == nil {
+		return s.missing(a.name())
+	}
+	rep := setPolicy(s, c)
+	if rep.status == http.StatusOK {
+		r.made = []*resource{s.store.byName[c.Resource+policySuffix]}
+	}
+	return rep
 }
 
 func listStandard(s *Server, c *call, a address) reply {
@@ -100,6 +120,7 @@ func patchStandard(s *Server, c *call, a address) reply {
 		r.doc.copyFrom(before, "name", "createTime")
 		r.doc.set("updateTime", s.stamp(c.Time))
 		r.updates++
+		r.deployment = nil
 	}})
 }
 

@@ -25,7 +25,17 @@ func (s *Server) route(c *call) {
 		s.routeStandardOperations(c, a)
 	case a.isCollection(c.Service) && a.standardVerb(c.Method) != "":
 		s.routeStandard(c, a, a.standardVerb(c.Method))
+	case a.isCollection(c.Service) && a.id != "" && c.asksAboutPolicy(a) && s.servesAll():
+		s.routeStandard(c, a, a.customVerb)
+		if c.standard != nil && a.customVerb == "getIamPolicy" {
+			c.Class = Read
+		}
 	}
+}
+
+func (c *call) asksAboutPolicy(a address) bool {
+	return c.Method == http.MethodGet && a.customVerb == "getIamPolicy" ||
+		c.Method == http.MethodPost && (a.customVerb == "getIamPolicy" || a.customVerb == "setIamPolicy")
 }
 
 // isContested reports whether the call was routed by a path that other APIs share.

@@ -174,7 +174,7 @@ func showStandard(asked Service, r *resource) document {
 		d.set("terminalCondition", document{"type": encode("Ready"), "state": encode(state)})
 		d.set("reconciling", state == p.states.updating)
 		if r.kind.collection == "services" {
-			d.set("uri", "https://"+path.Base(r.name)+"-"+numberOf(r.project)+".run.app")
+			decorateRunService(r, d)
 		}
 	case p.states.ready != "":
 		d.set("state", state)

@@ -3,9 +3,12 @@ package gcptest
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -80,18 +83,44 @@ func insertBucket(s *Server, c *call) reply {
 	d.set("projectNumber", s.projectNumber(c.Project))
 	d.set("location", strings.ToUpper(d.text("location")))
 	d.set("timeCreated", s.stamp(c.Time))
-
-	// Google shows this one setting under its old name and its new one.
-	access := d.child("iamConfiguration")
-	names, uniform := []string{"bucketPolicyOnly", "uniformBucketLevelAccess"}, false
-	for _, name := range names {
-		uniform = uniform || field[bool](access.child(name), "enabled")
-	}
-	for _, name := range names {
-		access[name] = fmt.Appendf(nil, `{"enabled":%t}`, uniform)
-	}
-	d.set("iamConfiguration", access)
+	d.set("updated", s.stamp(c.Time))
+	setUniformAccess(d, d.child("iamConfiguration"))
 	return getResource(s, c, s.putAtOnce(c, d))
+}
+
+// uniformAccessNames are the old name and the new one of a setting that Google shows under both.
+var uniformAccessNames = []string{"bucketPolicyOnly", "uniformBucketLevelAccess"}
+
+// setUniformAccess gives a bucket the setting that an iamConfiguration asks for.
+func setUniformAccess(bucket, asked document) {
+	uniform := slices.ContainsFunc(uniformAccessNames, func(name string) bool { return field[bool](asked.child(name), "enabled") })
+	for _, name := range uniformAccessNames {
+		bucket.setAt("iamConfiguration."+name, fmt.Appendf(nil, `{"enabled":%t}`, uniform))
+	}
+	bucket.fillInner(innerDefaults{"iamConfiguration": `{"publicAccessPrevention":"inherited"}`})
+}
+
+func patchBucket(s *Server, c *call, r *resource) reply {
+	generation := r.doc.text("metageneration")
+	if cmp.Or(c.query.Get("ifMetagenerationMatch"), generation) != generation {
+		return conditionNotMet()
+	}
+	before := maps.Clone(r.doc)
+	r.doc.merge(c.doc)
+	r.doc.copyFrom(before, "kind", "id", "name", "selfLink", "projectNumber", "location", "timeCreated")
+	if asked := c.doc.child("iamConfiguration"); asked.hasAny(func(key string) bool { return slices.Contains(uniformAccessNames, key) }) {
+		setUniformAccess(r.doc, asked)
+	}
+	number, _ := strconv.Atoi(generation)
+	r.doc.set("metageneration", strconv.Itoa(number+1))
+	r.doc.set("updated", s.stamp(c.Time))
+	s.record(c)
+	return getResource(s, c, r)
+}
+
+// listAnywhereCaches finds none, since the fake makes none. Terraform asks before it deletes a bucket.
+func listAnywhereCaches(_ *Server, c *call) reply {
+	return c.list("storage#anywhereCaches", "items", nil, "")
 }
 
 // putAtOnce stores the resource that c names, for a create that needs no operation.

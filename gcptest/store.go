@@ -23,6 +23,8 @@ type kind struct {
 	enums map[string]enum
 	// defaults is a JSON object of the fields that the server fills in.
 	defaults string
+	// inner are those that it fills in further down.
+	inner innerDefaults
 	// scopes are the places where a Compute collection lives.
 	scopes scope
 	// parts are the kinds that hang under a resource, and go when it does.
@@ -49,6 +51,10 @@ type resource struct {
 	unsettled []*operation
 	// uses names the resources that cannot be deleted while this one exists.
 	uses []string
+	// side marks what Google makes unasked, such as a boot disk.
+	side bool
+	// made are the resources that come with this one, and go when it does.
+	made []*resource
 	// lagEnd is when the rest of Google learns of it.
 	lagEnd time.Time
 	// earlier is the policy that this one replaced, while reads may still get that.
@@ -61,6 +67,8 @@ type resource struct {
 	members []*member
 	content []byte
 	dns     *zoneData
+	// deployment is a Cloud Run service's last change, if that came through v1.
+	deployment *deployment
 }
 
 func (r *resource) status() string {
@@ -114,6 +122,9 @@ func (st *store) put(r *resource) {
 		st.lists[key].members[r.name], st.lists[key].sorted = r, nil
 	}
 	st.use(r, r.uses)
+	for _, made := range r.made {
+		st.put(made)
+	}
 }
 
 // use replaces the list of what r depends on.
@@ -142,6 +153,9 @@ func (st *store) drop(r *resource) {
 		for _, part := range st.list(r.name, k) {
 			st.drop(part)
 		}
+	}
+	for _, made := range r.made {
+		st.drop(made)
 	}
 	st.use(r, nil)
 	delete(st.byName, r.name)
@@ -192,6 +206,7 @@ func (c *call) page(all []*resource, keep func(*resource) bool) (items []*resour
 func (s *Server) newResource(c *call, doc document) *resource {
 	r := &resource{name: c.Resource, kind: c.kind, project: c.Project, location: c.Location, id: s.nextID(), doc: doc}
 	doc.fill(r.kind.defaults)
+	doc.fillInner(r.kind.inner)
 	switch r.kind {
 	case projectKind:
 		s.initProject(c, r)
@@ -208,15 +223,31 @@ func (s *Server) newResource(c *call, doc document) *resource {
 	case redisKind:
 		doc.set("name", r.name)
 		doc.set("createTime", s.stamp(c.Time))
+	case sqlDatabaseKind, sqlUserKind:
+		initSQLPart(r)
 	default:
 		doc.set("name", c.id)
-		if r.kind.service == Compute {
+		switch r.kind.service {
+		case Compute:
 			s.initCompute(c, r)
-		} else {
-			doc.set("createTime", s.stamp(c.Time))
+		case GKE:
+			s.initGKE(c, r)
+		case SQL:
+			s.initSQL(c, r)
 		}
 	}
 	return r
+}
+
+// makeBeside adds a resource to those that come with r, and returns it. Storing r stores it.
+func (s *Server) makeBeside(c *call, r *resource, parent string, k *kind, id string, doc document) *resource {
+	at := &call{Request: c.Request, parent: parent, version: "v1"}
+	at.Location = cmp.Or(after(strings.Split(parent, "/"), "zones"), c.Location)
+	at.target(k, id, "", nil)
+	made := s.newResource(at, doc)
+	made.side, made.resting = true, k.states.ready
+	r.made = append(r.made, made)
+	return made
 }
 
 // vacant returns the answer to a create whose name is unusable or taken.

@@ -22,6 +22,8 @@ var supportRoutes = []supportRoute{
 	{bucketKind, "insert", http.MethodPost, "/storage/v1/b", insertBucket},
 	{bucketKind, "list", http.MethodGet, "/storage/v1/b", listBuckets},
 	{bucketKind, "get", http.MethodGet, "/storage/v1/b/*", inBucket(existing(getResource))},
+	{bucketKind, "patch", http.MethodPatch, "/storage/v1/b/*", inBucket(existing(patchBucket))},
+	{bucketKind, "listAnywhereCaches", http.MethodGet, "/storage/v1/b/*/anywhereCaches", inBucket(listAnywhereCaches)},
 	{bucketKind, "delete", http.MethodDelete, "/storage/v1/b/*", inBucket(existing(deleteBucket))},
 	{bucketKind, "getIamPolicy", http.MethodGet, "/storage/v1/b/*/iam", inBucket(getPolicy)},
 	{bucketKind, "setIamPolicy", http.MethodPut, "/storage/v1/b/*/iam", inBucket(setBucketPolicy)},
@@ -49,8 +51,15 @@ func (s *Server) routeSupport(c *call) bool {
 		return false
 	}
 	if c.Service == Compute {
-		routeAddHealthCheck(c)
+		routeRarerCompute(c)
 		return false // Compute's calls have more to be resolved.
+	}
+	if c.Service == SQL {
+		s.routeSQLPart(c)
+		return false // So have Cloud SQL's.
+	}
+	if s.routeKnative(c) {
+		return true
 	}
 	escaped := c.escapedPath()
 	if routeOAuth(c, escaped) {
@@ -60,7 +69,7 @@ func (s *Server) routeSupport(c *call) bool {
 		if route.method != c.Method || !c.guessed && c.Service != route.kind.service {
 			continue
 		}
-		if matched, _ := path.Match(route.pattern, escaped); !matched {
+		if matched, _ := path.Match(route.pattern, strings.TrimSuffix(escaped, "/")); !matched {
 			continue
 		}
 		c.Service, c.version, c.Location = route.kind.service, "v1", "global"
