@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
-	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/relay"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 )
 
@@ -26,7 +25,7 @@ type runFlags struct {
 }
 
 func newRun(stderr *notice.Printer) *cobra.Command {
-	flags := runFlags{follow: durationFlag(10 * time.Minute), maxDelay: durationFlag(relay.DefaultMaxDelay)}
+	flags := runFlags{follow: durationFlag(10 * time.Minute)}
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run a command with its Google API calls throttled, resent and checked",
@@ -75,7 +74,7 @@ set. On macOS and Windows, GODEBUG gains x509sslcertoverrideplatform=1 unless yo
 					return usageError(cmd, fmt.Errorf("--%s needs a value, and is followed by a word that starts with --", name))
 				}
 			}
-			if flags.maxDelay == 0 {
+			if cmd.Flag("max-delay").Changed && flags.maxDelay == 0 {
 				return usageError(cmd, errors.New("--max-delay must be above zero"))
 			}
 			return run(cmd.Context(), flags, args, stderr)
@@ -84,7 +83,7 @@ set. On macOS and Windows, GODEBUG gains x509sslcertoverrideplatform=1 unless yo
 	set := cmd.Flags()
 	set.SetInterspersed(false) // what follows the command's name is the command's
 	set.Var(&flags.follow, "follow", "how long to follow unfinished operations after the command exits; 0 sends no poll at all")
-	set.Var(&flags.maxDelay, "max-delay", "how long a call may be queued and resent; do not raise it for Terraform")
+	set.Var(&flags.maxDelay, "max-delay", "how long any call may be queued and resent (default 100s for a change, 4m30s for a read); not for Terraform")
 	set.BoolVar(&flags.hold, "hold", false, "answer a call only when its operation has ended; not for Terraform or kops")
 	set.Var(&flags.rate, "rate", "a fixed rate for each quota bucket, such as 20/s or 600/m")
 	set.StringVar(&flags.redis, "redis", "", "share buckets with other runs through the Redis or Valkey at this `URL`")

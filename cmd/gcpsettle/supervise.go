@@ -86,9 +86,7 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 	operations := s.follow(ctx, calls, limit)
 
-	counts := calls.Calls()
-	counts.GRPC = server.GRPCCalls()
-	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, counts, operations, s.flags.strict)
+	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, calls.Calls(), operations, s.flags.strict)
 	end := &exit{code: result.ExitCode, signal: ended.Signal}
 	var interrupt *exit
 	if errors.As(context.Cause(ctx), &interrupt) && end.code == 0 {

@@ -5,10 +5,13 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -191,7 +194,7 @@ func TestGcloudListsDisksDespiteARefusal(t *testing.T) {
 	})
 }
 
-func TestGcloudBatchesAreRead(t *testing.T) {
+func TestGcloudBatchesAreResentAndRead(t *testing.T) {
 	t.Parallel()
 	const instances = "projects/demo/zones/us-central1-a/instances/"
 	for _, tt := range []struct {
@@ -206,11 +209,20 @@ func TestGcloudBatchesAreRead(t *testing.T) {
 			w, args := newGcloud(t, tt.args)
 			w.seed(instances+"a", instances+"b")
 			w.cloud.Plan(gcptest.Match{Resource: "instances/b"}, gcptest.Outcome{Failure: &gcptest.Failure{}})
+			w.refuseOnce(gcptest.Match{Class: gcptest.Write, Resource: "instances/a"})
+			var batches atomic.Int64
+			cloud := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, req *http.Request) {
+				if strings.HasPrefix(req.URL.Path, "/batch/") {
+					batches.Add(1)
+				}
+				w.cloud.ServeHTTP(rw, req)
+			}))
+			defer cloud.Close()
+			w.url = cloud.URL
 			w.expect(tt.code, w.wrapped(args...))
 			equal(t, "operations", w.outcomes(), tt.want)
-			if calls, served := w.report().Calls.Total, len(w.cloud.Requests(gcptest.Match{})); calls >= served {
-				t.Errorf("%d calls made %d requests, so there was no batch", calls, served)
-			}
+			equal(t, "calls resent", w.report().Calls.Resent, 1)
+			equal(t, "the batch and its resend were sent", batches.Load() >= 2, true)
 		})
 	}
 }

@@ -27,7 +27,7 @@ type jsonBody struct {
 
 func (b *jsonBody) Read(p []byte) (int, error) {
 	if b.json == nil {
-		b.json = apicall.NewBody(toJSON(b.message))
+		b.json = apicall.NewBody(ToJSON(b.message))
 	}
 	return b.json.Read(p)
 }
@@ -38,9 +38,9 @@ func (*jsonBody) Close() error { return nil }
 // hold. An operation's result can be far larger than its outcome.
 const maxShown = 4 << 20
 
-// toJSON writes what can be written of a message. What is inside an Any that is
+// ToJSON writes what can be written of a message. What is inside an Any that is
 // too large or malformed, or whose type is not linked in, is left out.
-func toJSON(message proto.Message) ([]byte, error) {
+func ToJSON(message proto.Message) ([]byte, error) {
 	options := protojson.MarshalOptions{Resolver: anyType{protoregistry.GlobalTypes}, AllowPartial: true}
 	if proto.Size(message) <= maxShown {
 		if data, err := options.Marshal(message); err == nil {

@@ -75,13 +75,13 @@ func (v *variable) valueIn(message protoreflect.Message) string {
 
 // bindingFor returns the first binding whose variables the request fills, as a REST
 // client would choose, or else the main one.
-func (m *method) bindingFor(req protoreflect.Message) *binding {
-	for i := range m.bindings {
-		if len(m.bindings) > 1 && m.bindings[i].suits(req) {
-			return &m.bindings[i]
+func (all Bindings) bindingFor(req protoreflect.Message) *binding {
+	for i := range all {
+		if len(all) > 1 && all[i].suits(req) {
+			return &all[i]
 		}
 	}
-	return &m.bindings[0]
+	return &all[0]
 }
 
 func (b *binding) suits(req protoreflect.Message) bool {

@@ -18,17 +18,21 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/engine"
 )
 
-// describe works out what the RPC would be over REST.
-func (c *call) describe(ctx context.Context) {
-	req := c.req.ProtoReflect()
-	b := c.method.bindingFor(req)
-	header, _ := metadata.FromOutgoingContext(ctx)
-	form := apicall.Request{Verb: b.verb, Header: http.Header(header), URL: &url.URL{Scheme: "https", Host: c.method.hostOn(c.conn), RawQuery: queryOf(b, req)}}
+// RESTForm returns what a request to a host would be over REST.
+func (all Bindings) RESTForm(req protoreflect.Message, host string, header http.Header) apicall.Request {
+	b := all.bindingFor(req)
+	form := apicall.Request{Verb: b.verb, Header: header, URL: &url.URL{Scheme: "https", Host: host, RawQuery: queryOf(b, req)}}
 	apiurl.SetPath(form.URL, b.expand(req))
 	if b.body != "" {
 		form.GetBody = bodyOf(b, req)
 	}
-	c.Description = apicall.Describe(form)
+	return form
+}
+
+// describe works out what the RPC is.
+func (c *call) describe(ctx context.Context) {
+	header, _ := metadata.FromOutgoingContext(ctx)
+	c.Description = apicall.Describe(c.method.bindings.RESTForm(c.req.ProtoReflect(), c.method.hostOn(c.conn), http.Header(header)))
 	if c.conn != nil {
 		c.Target = c.conn.Target()
 	}
@@ -91,7 +95,7 @@ func bodyOf(b *binding, req protoreflect.Message) func() (io.ReadCloser, error) 
 		if field := req.Descriptor().Fields().ByName(protoreflect.Name(b.body)); field != nil && field.Message() != nil && field.Cardinality() != protoreflect.Repeated {
 			body = req.Get(field).Message()
 		}
-		data, err := toJSON(body.Interface())
+		data, err := ToJSON(body.Interface())
 		return io.NopCloser(bytes.NewReader(data)), err
 	}
 }

@@ -63,7 +63,7 @@ func (c *call) failure(ctx context.Context, err error, reached bool) apicall.Ans
 	case streamLost.MatchString(message):
 		unanswered.Verdict = &refusal.Verdict{Kind: refusal.Broken, Message: message}
 	default:
-		fault := refusal.Fault{Status: httpStatusOf(s.Code()), Body: errorJSON(s)}
+		fault, _ := FaultOf(s)
 		answer := answerOf(fault.Status, apicall.NewBody(fault.Body, nil), err)
 		answer.Verdict = refusal.Of(fault)
 		answer.Verdict.Message = cmp.Or(answer.Verdict.Message, message)
@@ -82,9 +82,16 @@ func isUnreadableSuccess(err error, req proto.Message) bool {
 	return ofLibrary.MatchString(s.Message()) && (s.Code() == codes.ResourceExhausted || strings.HasPrefix(s.Message(), "grpc: failed to unmarshal"))
 }
 
+// FaultOf returns a server's status as it would be over REST. It reports false if that
+// is not one of Google's, or is about the message itself, such as its size.
+func FaultOf(s *status.Status) (refusal.Fault, bool) {
+	fault := refusal.Fault{Status: httpStatusOf(s.Code()), Body: errorJSON(s)}
+	return fault, fault.Status != 0 && !ofLibrary.MatchString(s.Message())
+}
+
 // errorJSON returns a status in the form of Google's REST errors.
 func errorJSON(s *status.Status) []byte {
-	members, err := toJSON(s.Proto())
+	members, err := ToJSON(s.Proto())
 	if err != nil {
 		return nil
 	}

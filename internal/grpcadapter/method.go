@@ -22,7 +22,7 @@ type method struct {
 	name          string // as gRPC has it, such as "/google.container.v1.ClusterManager/GetCluster"
 	host          string
 	input, output protoreflect.MessageDescriptor
-	bindings      []binding // at least one
+	bindings      Bindings
 
 	dialect   string                         // of the operation that it answers with, or empty
 	operation protoreflect.MessageDescriptor // the type of that operation
@@ -70,23 +70,31 @@ func newMethod(name string, d protoreflect.MethodDescriptor) *method {
 	if !strings.HasSuffix(host, ".googleapis.com") || d.IsStreamingClient() || d.IsStreamingServer() {
 		return nil
 	}
-	m := &method{descriptor: d, name: name, host: host, input: d.Input(), output: d.Output()}
+	m := &method{descriptor: d, name: name, host: host, input: d.Input(), output: d.Output(), bindings: BindingsOf(d)}
 	m.operation = d.Output()
 	if field := d.Output().Fields().ByName("operation"); field != nil && !field.IsList() && dialectOf(field.Message()) != "" {
 		m.operation, m.wrapped = field.Message(), field
 	}
 	m.dialect = dialectOf(m.operation)
+	return m
+}
+
+// Bindings are the REST forms of a method. There is at least one.
+type Bindings []binding
+
+// BindingsOf reads a method's google.api.http option.
+func BindingsOf(d protoreflect.MethodDescriptor) (all Bindings) {
 	rule, _ := proto.GetExtension(d.Options(), annotations.E_Http).(*annotations.HttpRule)
 	for _, r := range append([]*annotations.HttpRule{rule}, rule.GetAdditionalBindings()...) {
 		if b, ok := parseBinding(r, d.Input()); ok {
-			m.bindings = append(m.bindings, b)
+			all = append(all, b)
 		}
 	}
-	if len(m.bindings) == 0 {
+	if len(all) == 0 {
 		b, _ := parseBinding(conventionalRule(d), d.Input())
-		m.bindings = []binding{b}
+		return Bindings{b}
 	}
-	return m
+	return all
 }
 
 // readPrefixes start the names of methods that only read, by Google's conventions.

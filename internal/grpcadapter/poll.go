@@ -63,7 +63,7 @@ func (c *call) sendQuery(ctx context.Context) apicall.Answer {
 	if own && c.method.wrapped == nil && proto.Equal(reply, c.operation()) {
 		return c.lastJSON // most polls bring no news, and its JSON is made already
 	}
-	answer := answerOf(http.StatusOK, apicall.NewBody(toJSON(reply)), nil)
+	answer := answerOf(http.StatusOK, apicall.NewBody(ToJSON(reply)), nil)
 	if own {
 		c.latest, c.lastJSON = reply, answer
 	}

@@ -54,6 +54,8 @@ type Verdict struct {
 	// Conflict says, for Occupied and Busy, that nothing shows which other calls
 	// would meet the same, and that the answer can also mean "read again".
 	Conflict bool
+	// Lasting says, for Final, that a quota is spent which will not soon refill, such as one for each day.
+	Lasting bool
 	// Change names what a Recent error waits for.
 	Change string
 	// Until ends the resends of a Recent or CallerRule error, unless it is zero.
@@ -163,6 +165,7 @@ func (v *Verdict) classifyQuota(b *errorBody, saysRate, tooMany bool) Kind {
 	case saysRate && objectRate.MatchString(b.Message):
 		return ResourceRate // the message holds the user's name for it, which could say anything
 	case !refills, inScript.MatchString(b.Message):
+		v.Lasting = !refills
 		return Final
 	case tooMany, inFlight.MatchString(b.Message):
 		v.OfResource = !tooMany && onResource.MatchString(b.Message)

@@ -1,8 +1,9 @@
 package ledger
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/opwatch"
@@ -15,36 +16,38 @@ type Call struct {
 	Poll bool
 	// SentQuery, once it is set, is the query as it went to Google, with any request ID that was added.
 	SentQuery string
+	// Poller, if it is set, sends the polls of its operation in place of REST.
+	Poller http.RoundTripper
 
-	req   *http.Request
-	sent  tick
-	inner []innerCall // of a batch
+	req  *http.Request
+	sent tick
 }
 
 // Begin notes a request that is about to be sent, and which operations it asks after.
 func (l *Ledger) Begin(req *http.Request) *Call {
-	call := l.describe(req, l.tick())
-	if isBatch(call.Description) {
-		call.inner = l.innerCalls(call)
-		call.Poll = len(call.inner) > 0 && !slices.ContainsFunc(call.inner, func(c innerCall) bool { return !c.Poll })
-	}
-	return call
-}
-
-func (l *Ledger) describe(req *http.Request, sent tick) *Call {
 	about := apicall.DescribeHTTP(req)
 	if about.Route.CannotFail {
 		about.Route.Starts = false // it has no failure to report, so it counts as a plain change
 	}
-	return &Call{Description: &about, Poll: l.notePoll(&about), req: req, sent: sent}
+	return &Call{Description: &about, Poll: l.notePoll(&about), req: req, sent: l.tick()}
 }
 
-// MayStart reports whether the call, or one in its batch, is known to start an operation.
-func (c *Call) MayStart() bool {
-	if isBatch(c.Description) {
-		return slices.ContainsFunc(c.inner, innerCall.starts)
+// MayStart reports whether the call is known to start an operation.
+func (c *Call) MayStart() bool { return c.Route.Starts && !c.Route.Workload && !c.Route.Pass }
+
+// An Identity is equal for the calls that ask for the same.
+type Identity [16]byte
+
+// Identity leaves out what differs between two tries, such as a request ID. All polls of one operation have the same.
+func (c *Call) Identity() Identity {
+	digest := sha256.New()
+	if asked, _ := c.OpID(); c.Poll {
+		_, _ = fmt.Fprintf(digest, "%q", asked)
+	} else {
+		_, _ = fmt.Fprintf(digest, "%q", []string{apiOf(c).host, c.Verb, c.URL.Path})
+		writeArguments(digest, c) // without them, the path is all that can be told
 	}
-	return c.Route.Starts && !c.Route.Workload && !c.Route.Pass
+	return Identity(digest.Sum(nil))
 }
 
 // Complete adds what a call tells of its operation and the answer does not.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"net/http"
 	"path"
 	"time"
 
@@ -14,6 +15,8 @@ type Method struct{ Service, Name string }
 // Pending is what there is to know in order to follow an operation.
 type Pending struct {
 	Operation opwatch.Operation
+	// Poller is its call's.
+	Poller http.RoundTripper
 	// Method started it.
 	Method Method
 	// Polled is when the command last asked after it, or zero.
@@ -49,7 +52,7 @@ func (l *Ledger) Pending(e *Entry) (Pending, bool) {
 		return last != nil && last.change.answered > e.change.answered
 	}
 	return Pending{
-		Operation: *e.op, Method: Method{e.op.Service, e.method}, Polled: e.polled, DryRun: e.change.dryRun,
+		Operation: *e.op, Poller: e.poller, Method: Method{e.op.Service, e.method}, Polled: e.polled, DryRun: e.change.dryRun,
 		Superseded: changedSince(e.op.Target) || changedSince(path.Dir(path.Dir(e.op.Target))),
 	}, true
 }

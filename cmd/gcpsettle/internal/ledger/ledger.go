@@ -5,6 +5,7 @@ package ledger
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -61,6 +62,7 @@ type Entry struct {
 	// op is nil once the outcome is known, which lets go of the call's credentials. Only
 	// a failed create or delete keeps some, in its subject.
 	op     *opwatch.Operation
+	poller http.RoundTripper
 	method string
 	change change
 	// polled is when the command last asked after it, or zero.
@@ -99,17 +101,8 @@ func (l *Ledger) Answered(call *Call, op opwatch.Operation, err error, masked bo
 	}
 }
 
-// Lost notes a change that may have been applied, and cannot be followed. For a
-// batch it notes each call in it that starts an operation.
+// Lost notes a change that may have been applied, and cannot be followed.
 func (l *Ledger) Lost(call *Call, why string) {
-	if isBatch(call.Description) {
-		for _, inner := range call.inner {
-			if inner.MayStart() {
-				l.Lost(inner.Call, why)
-			}
-		}
-		return
-	}
 	if call.DryRun() {
 		return
 	}
@@ -143,7 +136,7 @@ func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry
 		l.seen, l.lost = map[start]*Entry{}, map[apicall.Digest]*Entry{}
 	}
 	change.answered, change.cameDone = l.tick(), op.Done
-	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, method: call.Route.Name, change: change}
+	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, poller: call.Poller, method: call.Route.Name, change: change}
 	l.entries = append(l.entries, e)
 	if op.Service == "container" { // only GKE's targets are read
 		l.latest[op.Target] = e
@@ -165,7 +158,7 @@ func (l *Ledger) close(e *Entry, result report.Operation, document []byte) bool 
 	if e.op == nil {
 		return false
 	}
-	e.op, e.result.Operation = nil, result
+	e.op, e.poller, e.result.Operation = nil, nil, result
 	e.change.end(l.tick(), document)
 	if result.Outcome != report.Failed {
 		e.change.subject.reader = unique.Handle[reader]{}

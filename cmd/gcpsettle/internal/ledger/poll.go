@@ -11,8 +11,7 @@ import (
 )
 
 // Watch arranges for the answer to a command's request to be read as it streams
-// by, if it may start an operation inside a batch or end a noted one. Any other
-// answer is left alone.
+// by, if it may end a noted operation. Any other answer is left alone.
 func (l *Ledger) Watch(client context.Context, call *Call, resp *http.Response) {
 	if resp.StatusCode/100 != 2 {
 		return
@@ -20,14 +19,8 @@ func (l *Ledger) Watch(client context.Context, call *Call, resp *http.Response) 
 	if !call.Route.Starts && (call.Route.QueryKey || call.Route.BodyKey) {
 		l.takeOver(call) // the answer is the whole outcome
 	}
-	if isBatch(call.Description) {
-		l.watchBatch(client, call, resp)
-	} else if read := l.pollReader(call.Description); read != nil {
-		tap(client, resp, false, func(body []byte, delivered bool) {
-			if delivered {
-				read(body)
-			}
-		})
+	if read := l.pollReader(call.Description); read != nil {
+		tap(client, resp, read)
 	}
 }
 

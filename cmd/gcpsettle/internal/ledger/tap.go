@@ -17,18 +17,17 @@ type tappedBody struct {
 	client context.Context
 	length int64 // as the header states it, or -1
 	zipped bool
-	drain  bool
-	done   func(body []byte, delivered bool) // nil once called
+	done   func(body []byte) // nil once called
 
 	kept []byte
 	gone bool // the client had left before some of the body came
 }
 
 // tap calls done once, with as much of the body as came, and before the client
-// can have had its last byte. With drain it reads on after the client has left.
-func tap(client context.Context, resp *http.Response, drain bool, done func(body []byte, delivered bool)) {
+// can have had its last byte. It does not if the client has left by then.
+func tap(client context.Context, resp *http.Response, done func(body []byte)) {
 	resp.Body = &tappedBody{
-		ReadCloser: resp.Body, client: client, length: resp.ContentLength, drain: drain, done: done,
+		ReadCloser: resp.Body, client: client, length: resp.ContentLength, done: done,
 		zipped: strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip"),
 	}
 }
@@ -47,10 +46,6 @@ func (b *tappedBody) Read(p []byte) (int, error) {
 }
 
 func (b *tappedBody) Close() error {
-	if b.done != nil && b.drain {
-		rest, _ := io.ReadAll(io.LimitReader(b.ReadCloser, apicall.MaxDocument))
-		b.kept, b.gone = append(b.kept, rest...), b.gone || len(rest) > 0
-	}
 	if b.done != nil {
 		b.finish()
 	}
@@ -60,10 +55,13 @@ func (b *tappedBody) Close() error {
 func (b *tappedBody) finish() {
 	body, done := b.kept, b.done
 	b.kept, b.done = nil, nil
+	if b.gone {
+		return
+	}
 	if b.zipped {
 		if unzipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
 			body, _ = io.ReadAll(io.LimitReader(unzipped, apicall.MaxDocument)) // a cut document does not parse
 		}
 	}
-	done(body, !b.gone)
+	done(body)
 }

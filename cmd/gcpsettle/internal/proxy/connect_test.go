@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -35,7 +36,9 @@ func (r *rig) getAt(address string, pause time.Duration) answer {
 func TestAConnectToAnAddressGoesByTheHello(t *testing.T) {
 	t.Parallel()
 	var reached atomic.Int64
-	google := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
+	google := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
+	google.Config.ErrorLog = log.New(io.Discard, "", 0)
+	google.StartTLS()
 	t.Cleanup(google.Close)
 	open, _ := userProxy(t, google)
 	for name, tt := range map[string]struct {
@@ -44,7 +47,7 @@ func TestAConnectToAnAddressGoesByTheHello(t *testing.T) {
 		network http.Handler
 		dials   int64
 	}{
-		"and nothing is dialled":          {someAddress, 0, open, 0},
+		"that comes at once":              {someAddress, 0, open, 0},
 		"that comes late":                 {someAddress, time.Second, open, 1},
 		"though the address is closed":    {someAddress, time.Second, http.NotFoundHandler(), 1},
 		"as does one to a private name":   {"apis.corp.example:443", 0, open, 1},

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/rpc"
 	"github.com/gcpsettle/gcpsettle/internal/redact"
 )
 
@@ -46,7 +47,8 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 			panic(http.ErrAbortHandler)
 		},
 	}
-	if isGRPC(r) {
+	if rpc.Is(r) {
+		w.Header()["Content-Length"] = nil // or a status alone gains one, which shows among its metadata
 		w = grpcWriter{w}
 	}
 	relay.ServeHTTP(w, r)

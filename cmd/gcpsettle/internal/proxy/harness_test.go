@@ -20,6 +20,7 @@ import (
 type rig struct {
 	*testing.T
 	proxy    *proxy.Proxy
+	relay    *relay.Relay
 	limiter  *ratelimit.Limiter
 	roots    *x509.CertPool // the run's CA
 	warnings chan string
@@ -48,10 +49,8 @@ func startRig(t *testing.T, network *proxy.Network, opts ...ratelimit.Option) *r
 	}
 	r := &rig{T: t, limiter: ratelimit.New(opts...), roots: x509.NewCertPool(), warnings: make(chan string, 100)}
 	r.roots.AppendCertsFromPEM(ca.PEM())
-	r.proxy, err = proxy.Start(proxy.Config{
-		Issue: ca.Issue, Network: network, Warn: func(text string) { r.warnings <- text },
-		Calls: relay.New(t.Context(), relay.Config{Base: network, Limiter: r.limiter}),
-	})
+	r.relay = relay.New(t.Context(), relay.Config{Base: network, Limiter: r.limiter})
+	r.proxy, err = proxy.Start(proxy.Config{Issue: ca.Issue, Calls: r.relay, Network: network, Warn: func(text string) { r.warnings <- text }})
 	if err != nil {
 		t.Fatal(err)
 	}

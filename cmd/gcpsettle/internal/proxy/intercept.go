@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"strings"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/rpc"
 )
 
 // A destination is where a client's connection to Google was meant to go.
@@ -75,19 +77,14 @@ func (p *Proxy) serveInner(w http.ResponseWriter, r *http.Request) {
 func (p *Proxy) serveGoogle(w http.ResponseWriter, r *http.Request, host string) {
 	r = r.Clone(r.Context())
 	r.URL.Scheme, r.URL.Host = "https", host
-	if isGRPC(r) {
-		p.grpcCalls.Add(1)
-	}
-	if isGRPC(r) || r.Header.Get("Upgrade") != "" {
+	if r.Header.Get("Upgrade") != "" {
 		p.forward(w, r, p.config.Network)
 		return
 	}
-	readAhead(r)
+	if !rpc.Is(r) {
+		readAhead(r)
+	}
 	p.forward(w, r, p.config.Calls)
-}
-
-func isGRPC(r *http.Request) bool {
-	return r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
 }
 
 // A connQueue is a listener whose connections are already open.

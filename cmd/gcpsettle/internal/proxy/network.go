@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 	socks "golang.org/x/net/proxy"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/rpc"
 )
 
 const dialTimeout = 30 * time.Second
@@ -101,7 +103,7 @@ func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
 		req = req.WithContext(req.Context())
 		req.Host, req.URL = cmp.Or(req.Host, req.URL.Host), &u
 	}
-	if isGRPC(req) {
+	if rpc.Is(req) {
 		return transports.grpc.RoundTrip(req)
 	}
 	return transports.rest.RoundTrip(req)

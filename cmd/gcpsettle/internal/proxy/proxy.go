@@ -18,7 +18,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
@@ -27,7 +26,7 @@ import (
 type Config struct {
 	// Issue returns a certificate for an intercepted host.
 	Issue func(host string) (*tls.Certificate, error)
-	// Calls answers REST calls to Google. Their URLs name Google's host.
+	// Calls answers REST and gRPC calls to Google. Their URLs name Google's host.
 	Calls http.RoundTripper
 	// Network carries everything else.
 	Network *Network
@@ -45,8 +44,7 @@ type Proxy struct {
 	inner  *http.Server // plays Google inside intercepted connections
 	opened *connQueue
 
-	buffers   bufferPool
-	grpcCalls atomic.Int64
+	buffers bufferPool
 
 	mu       sync.Mutex // orders handlers.Add before handlers.Wait
 	handlers sync.WaitGroup
@@ -72,9 +70,6 @@ func Start(config Config) (*Proxy, error) {
 
 // URL returns the proxy's address, with the password that it asks for.
 func (p *Proxy) URL() *url.URL { return p.url }
-
-// GRPCCalls returns how many gRPC calls to Google have gone past Config.Calls.
-func (p *Proxy) GRPCCalls() int { return int(p.grpcCalls.Load()) }
 
 // Close drops every client, and returns once their calls have ended.
 func (p *Proxy) Close() {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/batch"
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 )
 
@@ -51,7 +51,7 @@ func readAhead(r *http.Request) {
 // answer, so that nothing can wait for it. No batch runs, and no operation starts,
 // before the end of its request.
 func mayAwaitAnswer(r *http.Request) bool {
-	return r.ContentLength < 0 && r.ProtoMajor > 1 && !strings.HasPrefix(r.URL.Path+"/", "/batch/") &&
+	return r.ContentLength < 0 && r.ProtoMajor > 1 && !batch.Is(r) &&
 		!apicall.Describe(apicall.Request{Verb: r.Method, URL: r.URL}).Route.Starts
 }
 

@@ -164,7 +164,7 @@ func (b *background) poll(ctx context.Context, t turn, service string) {
 	}
 	b.spent.Put(service, struct{}{}, time.Now().Add(refusalCooldown))
 	// A target's state is read only at the end, when it is known what else the child did to it.
-	op, _, err := b.relay.pollOnce(ctx, p.Operation, true)
+	op, _, err := b.relay.pollOnce(ctx, p, true)
 	if isRefused(err) {
 		b.refused(service)
 	} else if isLasting(err) {
@@ -188,7 +188,7 @@ func isWatched(p ledger.Pending) bool { return time.Since(p.Polled) < abandonedA
 // hasRoom reports whether a service's quota can spare a poll.
 func (b *background) hasRoom(service string) bool {
 	// A child's call that may not wait for the refill would be refused.
-	if changeDelay(service, b.relay.config.MaxDelay) <= quotaWindow && !b.relay.ledger.LastPoll(ledger.Method{Service: service}).IsZero() {
+	if b.relay.delays.ofChange(service) <= quotaWindow && !b.relay.ledger.LastPoll(ledger.Method{Service: service}).IsZero() {
 		return false
 	}
 	_, refused := b.coolingDown.Get(service)

@@ -83,7 +83,7 @@ func (r *Relay) pollInRound(ctx context.Context, o *open) (outcome report.Operat
 		return outcome
 	}
 	p, _ := r.ledger.Pending(o.entry) // nothing else closes it now
-	op, state, err := r.pollOnce(ctx, p.Operation, p.Superseded)
+	op, state, err := r.pollOnce(ctx, p, p.Superseded)
 	lasting := isLasting(err)
 	if !lasting {
 		o.failingSince = time.Time{}
@@ -97,8 +97,8 @@ func (r *Relay) pollInRound(ctx context.Context, o *open) (outcome report.Operat
 	case result.Outcome == report.Failed, state == opwatch.Succeeded, err != nil && result.Token == "":
 	case lasting && p.DryRun:
 		// A wait knows what that means for a dry run, whose operation may not exist.
-		watcher := opwatch.Watcher{Transport: r.transport}
-		op, err = watcher.Wait(withCall(ctx, &call{project: op.Project}), op)
+		ctx, watcher := r.watcherFor(ctx, p)
+		op, err = watcher.Wait(ctx, op)
 	case lasting && time.Since(o.failingSince) >= giveUpAfter:
 		err = fmt.Errorf("last poll: %w", causeOf(err))
 	default:
@@ -121,8 +121,9 @@ func (r *Relay) waitFor(ctx context.Context, o *open, start time.Time, limit tim
 		ctx, cancel = context.WithDeadline(ctx, start)
 		defer cancel()
 	}
-	watcher := opwatch.Watcher{Transport: r.transport, Timeout: max(remaining, time.Nanosecond), SkipGKEReadiness: p.Superseded}
-	op, err := watcher.Wait(withCall(ctx, &call{project: p.Operation.Project}), p.Operation)
+	ctx, watcher := r.watcherFor(ctx, p)
+	watcher.Timeout, watcher.SkipGKEReadiness = max(remaining, time.Nanosecond), p.Superseded
+	op, err := watcher.Wait(ctx, p.Operation)
 	var expired *timelimit.ExpiredError
 	if err == nil {
 		err = whyUnread(&op)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -133,7 +134,7 @@ func batch(requests ...string) string {
 	var b strings.Builder
 	for i, request := range requests {
 		line, body, _ := strings.Cut(request, "\n")
-		b.WriteString("--B\nContent-Type: application/http\nContent-ID: <id+" + string(rune('0'+i)) + ">\n\n" + line + " HTTP/1.1\n\n" + body + "\n")
+		b.WriteString("--B\nContent-Type: application/http\nContent-ID: <id+" + strconv.Itoa(i) + ">\n\n" + line + " HTTP/1.1\n\n" + body + "\n")
 	}
 	return b.String() + "--B--\n"
 }

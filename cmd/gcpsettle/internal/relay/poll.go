@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/internal/refusal"
 	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/transport"
@@ -12,9 +13,15 @@ import (
 // pollOnce polls an operation once, and reads its target once if it has succeeded
 // and a readiness test applies. Between polls an operation costs no goroutine
 // and no connection.
-func (r *Relay) pollOnce(ctx context.Context, op opwatch.Operation, skipReadiness bool) (opwatch.Operation, opwatch.State, error) {
-	watcher := opwatch.Watcher{Transport: r.transport, SkipGKEReadiness: skipReadiness}
-	return watcher.Poll(withCall(ctx, &call{project: op.Project}), op)
+func (r *Relay) pollOnce(ctx context.Context, p ledger.Pending, skipReadiness bool) (opwatch.Operation, opwatch.State, error) {
+	ctx, watcher := r.watcherFor(ctx, p)
+	watcher.SkipGKEReadiness = skipReadiness
+	return watcher.Poll(ctx, p.Operation)
+}
+
+// watcherFor returns a watcher that polls an operation as its call was made, and the context to give it.
+func (r *Relay) watcherFor(ctx context.Context, p ledger.Pending) (context.Context, opwatch.Watcher) {
+	return withCall(ctx, &call{via: p.Poller, project: p.Operation.Project}), opwatch.Watcher{Transport: r.transport, SkipLongPolls: p.Poller != nil}
 }
 
 // isLasting reports whether a poll has failed, and the library sees no use in another.

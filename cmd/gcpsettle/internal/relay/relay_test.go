@@ -26,9 +26,9 @@ func TestADelayEndsWithGooglesRefusal(t *testing.T) {
 		status                  int
 		least, most             time.Duration
 	}{
-		{"a read", "GET", zone + "/disks", "", 403, 60 * time.Second, 100 * time.Second},
+		{"a read", "GET", zone + "/disks", "", 403, 240 * time.Second, 270 * time.Second},
 		{"a mutation", "POST", zone + "/disks", disk, 403, 60 * time.Second, 100 * time.Second},
-		{"a GKE read", "GET", clusters, "", 429, 60 * time.Second, 100 * time.Second},
+		{"a GKE read", "GET", clusters, "", 429, 240 * time.Second, 270 * time.Second},
 		{"a GKE mutation", "POST", clusters, cluster, 429, time.Second, 25 * time.Second},
 	} {
 		inRun(t, tt.name, relay.Config{}, func(r *run) {
@@ -120,7 +120,7 @@ func TestOperationsAreNoted(t *testing.T) {
 	inRun(t, "in a batch whose answer is cut", relay.Config{}, func(r *run) {
 		r.cloud.Inject(all, gcptest.Fault{Kind: gcptest.CutBody, After: true, Times: 1})
 		r.call("POST", batchURL, batch("POST "+zone+"/disks\n"+disk))
-		r.expect("unfinished unseen")
+		r.expect("succeeded unseen") // its request ID has brought the answer again
 	})
 	inRun(t, "in an aggregated list", relay.Config{}, func(r *run) {
 		r.call("POST", zone+"/disks", disk)

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -16,7 +17,8 @@ const lateAnswer = 15 * time.Second
 
 // A call is what the layer below the library knows of the call above it.
 type call struct {
-	own        *http.Request // the child's request, or nil for an operation that is followed
+	own        *http.Request     // the child's request, or nil for an operation that is followed
+	via        http.RoundTripper // sends its attempts, or the polls of that operation
 	project    string
 	starts     bool
 	attempts   int
@@ -41,13 +43,16 @@ type sender struct {
 func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := req.Context().Value(callKey{}).(*call)
 	where := scope{req.URL.Host, c.project}
-	if c.own == nil || c.own.Method != req.Method || c.own.URL.Path != req.URL.Path {
-		return s.keys.poll(s.base, req, where)
+	if c.own == nil {
+		return s.keys.poll(cmp.Or(c.via, s.base), req, where)
+	}
+	if c.own.Method != req.Method || c.own.URL.Path != req.URL.Path {
+		return s.keys.poll(s.base, req, where) // for a call that is held
 	}
 	c.attempts, c.query = c.attempts+1, req.URL.RawQuery
-	send := s.base.RoundTrip
+	send := c.via.RoundTrip
 	if c.starts {
-		send = s.sendToTheEnd
+		send = func(req *http.Request) (*http.Response, error) { return s.sendToTheEnd(c.via, req) }
 	}
 	// The library returns a lasting failure to connect, such as a bad certificate, like any other.
 	var asked, got atomic.Bool
@@ -66,7 +71,7 @@ func (s *sender) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // sendToTheEnd lets an attempt outlast its client. Google goes on with a change
 // that it has received, and only the answer says which operation to follow.
-func (s *sender) sendToTheEnd(req *http.Request) (*http.Response, error) {
+func (s *sender) sendToTheEnd(via http.RoundTripper, req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(req.Context()))
 	stop := context.AfterFunc(req.Context(), func() {
 		select {
@@ -80,7 +85,7 @@ func (s *sender) sendToTheEnd(req *http.Request) (*http.Response, error) {
 		stop()
 		cancel()
 	}
-	resp, err := s.base.RoundTrip(req.WithContext(ctx))
+	resp, err := via.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		release()
 		return nil, err
