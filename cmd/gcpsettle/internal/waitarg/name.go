@@ -73,7 +73,7 @@ var forms = []struct {
 
 var (
 	idForm   = regexp.MustCompile(`^\w[\w.-]*$`)
-	nameForm = regexp.MustCompile(`^([\w.:@%-]+/)*operations(/[\w.:@%=-]+)+$`)
+	nameForm = regexp.MustCompile(`^([\w.:@%()-]+/)*operations(/[\w.:@%=-]+)+$`)
 	placeIn  = regexp.MustCompile(`/(?:locations|regions)/([a-z]+-[a-z]+\d+)/`)
 	// knownID is an ID of any of the forms, for which it is worth naming the missing flags.
 	knownID = regexp.MustCompile(`^(operation-\d|\d+$|` + uuid + `)`)

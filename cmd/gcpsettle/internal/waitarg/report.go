@@ -32,6 +32,7 @@ func holdsReport(text string) bool {
 
 // readReports reads one report, or several in a row.
 func (r *reader) readReports(source, text string) error {
+	text = strings.TrimRight(text, "`\n") // It may come from a fenced block of Markdown.
 	reports, err := decode(text)
 	if at := reportStart.FindStringIndex(text); len(reports) == 0 && at != nil && at[0] > 0 {
 		r.readPreamble(source, text[:at[0]])

@@ -28,7 +28,7 @@ var nicknames = map[string]string{
 }
 
 var (
-	apiForm = regexp.MustCompile(`^([a-z0-9_-]+)(?:\.googleapis\.com)?(?:[/:](v\d[a-z0-9]*|alpha|beta))?$`)
+	apiForm = regexp.MustCompile(`^([a-z0-9_-]+)(\.googleapis\.com)?(?:[/:](v\d[a-z0-9]*|alpha|beta))?$`)
 	// A domain-scoped project has a dot and a colon.
 	segment = regexp.MustCompile(`^[a-z0-9][a-z0-9.:-]*$`)
 )
@@ -57,11 +57,12 @@ func (s Scope) clean() (Scope, error) {
 		return s, nil
 	}
 	parts := apiForm.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s.API)))
-	if parts == nil || !routes.HasService(cmp.Or(nicknames[parts[1]], parts[1])) {
+	// A whole host is no slip of the fingers, and may be newer than the table.
+	if parts == nil || parts[2] == "" && !routes.HasService(cmp.Or(nicknames[parts[1]], parts[1])) {
 		return s, errors.New("--api takes the first label of a Google API's host, such as compute, container, sqladmin, redis or run; " +
-			"for an API that gcpsettle does not know, give the operation's link")
+			"for an API that gcpsettle does not know, give the whole host")
 	}
-	s.API, s.version = cmp.Or(nicknames[parts[1]], parts[1]), parts[2]
+	s.API, s.version = cmp.Or(nicknames[parts[1]], parts[1]), parts[3]
 	return s, nil
 }
 

@@ -90,6 +90,7 @@ func TestANameOrIDBecomesALink(t *testing.T) {
 		{scope{Project: "p"}, sqlID, "sqladmin/v1/projects/p"},
 		{scope{API: "SQL", Project: "p", Region: "r"}, sqlID, "sqladmin/v1/projects/p"},
 		{scope{API: "redis.googleapis.com", Project: "p", Region: "r"}, computeID, "redis/v1/projects/p/locations/r"},
+		{scope{API: "brandnew.googleapis.com/v2"}, "projects/p/databases/(default)/operations/x", "brandnew/v2/projects/p/databases/(default)"},
 		{scope{API: "dataproc", Project: "p", Region: "us-east1"}, sqlID, "us-east1-dataproc/v1/projects/p/regions/us-east1"},
 	} {
 		host, parent, _ := strings.Cut(c.want, "/")
@@ -134,6 +135,7 @@ func TestAReportGivesWhatIsUnfinishedAndWhatFailed(t *testing.T) {
 		strings.Join(strings.Fields(saved), ""): each,
 		"Apply complete!" + saved:               each,
 		"{\n  \"version\": 4\n}\n" + saved:      each,
+		"```json\n" + saved + "```\n":           each,
 		saved + saved:                           each + " " + each,
 		link + "0\n" + saved:                    "operation-10 " + each,
 	} {
