@@ -54,7 +54,7 @@ func (r routed) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.Contains(body, []byte(" does not serve ")) {
+	if bytes.Contains(body, []byte(" does not serve "+req.Method+" ")) {
 		method, _ := grpc.Method(req.Context())
 		resp.StatusCode = http.StatusNotImplemented
 		body = fmt.Appendf(nil, "gcpsettle: the fake does not serve %s (%s %s)", method, req.Method, req.URL.Path)
