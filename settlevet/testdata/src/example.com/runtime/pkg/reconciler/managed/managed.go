@@ -1,0 +1,4 @@
+// Package managed is a stub of a framework for controllers.
+package managed
+
+type Creation struct{}
