@@ -143,6 +143,23 @@ func Selection(instr ssa.Instruction) (from ssa.Value, field string) {
 	return from, fields.Field(index).Name()
 }
 
+// ignores reports whether call runs a function of this package that does nothing with that argument.
+func ignores(call ssa.CallInstruction, argument ssa.Value) bool {
+	fn := call.Common().StaticCallee()
+	if fn != nil && fn.Origin() != nil {
+		fn = fn.Origin()
+	}
+	if fn == nil || fn.Blocks == nil {
+		return false
+	}
+	for i, given := range call.Common().Args {
+		if given == argument && len(*fn.Params[i].Referrers()) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 var (
 	logPackage  = regexp.MustCompile(`^((s|k|g|hc|tf|zero)?log(r|rus|s|ger|ging)?|zap|testing)$`)
 	logFunction = regexp.MustCompile(`(?i)^(log|print|info|debug|warn|warning|error|trace|fatal|panic|say)(f|ln|s|w|context|depth)?$`)
@@ -157,6 +174,9 @@ func isLog(call ssa.CallInstruction) bool {
 	// Fprint can as well save a name in a file.
 	if fn.Pkg().Path() == "fmt" && strings.HasPrefix(fn.Name(), "Fprint") {
 		return slices.ContainsFunc(Origins(call.Common().Args[0]), isOutput)
+	}
+	if fn.Pkg().Name() == "errors" && (fn.Name() == "New" || strings.HasPrefix(fn.Name(), "Wrap")) {
+		return true
 	}
 	return logPackage.MatchString(fn.Pkg().Name()) || logFunction.MatchString(fn.Name())
 }

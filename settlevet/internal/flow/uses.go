@@ -161,6 +161,8 @@ func (t *tracer) call(call ssa.CallInstruction, p Part) {
 		return
 	case !slices.Contains(Arguments(call), p.Value):
 		// It is a function literal that is called, and its body is traced already.
+	case ignores(call, p.Value):
+		return
 	case isLog(call):
 		t.add(Logged, call, p)
 		return

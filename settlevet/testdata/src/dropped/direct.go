@@ -2,6 +2,7 @@ package dropped
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
@@ -55,7 +56,7 @@ func logged(logger *slog.Logger) error {
 	c, _ := gke.CreateCluster(ctx) // want `is only logged`
 	defer func() { fmt.Fprintln(os.Stderr, "started "+fmt.Sprint(c.GetName())) }()
 	d, _ := svc.Disks.Insert("d").Do() // want `is only logged`
-	return fmt.Errorf("%s", d.Name)
+	return errors.Join(errors.New(d.SelfLink), fmt.Errorf("%s", d.Name))
 }
 
 func neverPolled() (string, error) {

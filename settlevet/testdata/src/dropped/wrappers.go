@@ -33,6 +33,15 @@ func throughValues(create, getOperation func() (*compute.Operation, error)) {
 	send() // want `^send starts`
 }
 
+func errorOf[T any](_ T, err error) error { return err }
+
+func waitFor(op *compute.Operation, err error) error { return cloud.Wait(op) }
+
+func throughArguments() {
+	errorOf(insert()) // want `^insert starts`
+	waitFor(insert())
+}
+
 // An Operation of the program's own is not Google's, whatever its fields.
 type Operation struct{ Name, Status, OperationType string }
 
