@@ -144,6 +144,7 @@ func (b *bucket) refused(t *Ticket, request *identity, r Refusal, now time.Time)
 		return false, nil
 	}
 	g.changes++
+	g.closure.starved = b.isStarved(g)
 	closes := g.refused(r, t.number, f.passAt(g), sent, now)
 	grown := g.coverage.extend(request, g.refill.scale(), now)
 	if grown {
@@ -155,6 +156,16 @@ func (b *bucket) refused(t *Ticket, request *identity, r Refusal, now time.Time)
 		closure = &state
 	}
 	return g.state != lifted && g.coverage.holds(request), closure
+}
+
+// isStarved reports whether g's window has accepted only a trickle, though Google has not
+// stated so low a limit, while more calls than that wait. Backing off, they would draw
+// more refusals than a search for the refill does.
+func (b *bucket) isStarved(g *gate) bool {
+	if w := &g.window; w.used > fewTokens || w.limit > 0 && w.limit <= fewTokens {
+		return false
+	}
+	return b.queue.count(func(l *lane) bool { return g.coverage.holds(&l.all.first().identity) }) > fewTokens
 }
 
 // isIdle reports whether a new bucket would do as well.

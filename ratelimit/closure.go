@@ -17,6 +17,7 @@ type closure struct {
 	refusedAt time.Time     // when the last refused request was sent
 	hintedAt  time.Time     // the end of the server's RetryAfter
 	lastWait  time.Duration // the length of the last closure that has ended
+	starved   bool          // at the last refusal, a backlog waited on a trickle
 
 	probeAt  time.Time // when the next probe may go
 	probeOut bool      // some process has the probe, and probeAt is when it counts as lost

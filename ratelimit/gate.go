@@ -235,11 +235,15 @@ func (g *gate) refused(r Refusal, number int64, p pass, sent, now time.Time) (cl
 
 // nextProbe returns when a closed gate's next probe is due. It probes early if
 // this closure is unlike the last: it came much sooner, or is to last much longer.
+// A starved gate keeps searching. A token bucket that others keep empty can accept the
+// probe on time and refuse the one before it, minute after minute, as a window would.
 func (g *gate) nextProbe(now time.Time) time.Time {
 	c, w := &g.closure, &g.window
 	wait := g.refill.next(c.closedAt).by.Sub(c.closedAt)
 	unlike := w.used < w.size-w.size/4 || wait > 2*c.lastWait+g.refill.period/10
-	return g.refill.probeAt(c.closedAt, c.refusedAt, now, unlike)
+	refill := g.refill
+	refill.sure = refill.sure && !c.starved
+	return refill.probeAt(c.closedAt, c.refusedAt, now, unlike)
 }
 
 // follows reports whether g is at a later stage of its quota than other.

@@ -217,6 +217,29 @@ func TestATinyQuotaStarvesNoCall(t *testing.T) {
 	}
 }
 
+func TestABacklogFindsTokensBetweenTheRefillsOfASupposedWindow(t *testing.T) {
+	for name, says := range map[string]ratelimit.Refusal{"stated": stated, "bare": bare} {
+		bubble(t, name, func(t *testing.T) {
+			// A token comes every 10 s, and others take it after 5. At first they leave only
+			// the one on the minute, so the quota looks like a window of one request.
+			const calls, gap = 60, 10 * second
+			var taken time.Duration
+			q := &quota{says: says, instead: func(now time.Duration) bool {
+				token := now.Truncate(gap)
+				if token == taken || now-token > gap/2 || now < 3*minute && token%minute != 0 {
+					return false
+				}
+				taken = token
+				return true
+			}}
+			time.Sleep(15 * second)
+			if took, best := job(t, q, calls, calls, ratelimit.New()), 3*minute+(calls-3)*gap; took > best*3/2 {
+				t.Errorf("took %v, and the best is %v", took, best)
+			}
+		})
+	}
+}
+
 func TestLongPollsUseTheWholeQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, l := &quota{limit: 1500, says: bare}, ratelimit.New()

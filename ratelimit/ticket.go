@@ -73,7 +73,8 @@ type Retry struct {
 	// At is when a NonBlocking call that is held should come back.
 	At time.Time
 	// Crowded says that others are taking most of the quota, while Google still
-	// accepts some requests like this one. It is worth resending for longer.
+	// accepts some requests like this one. They may be other processes, or the calls
+	// ahead of one that was sent out of turn. It is worth resending for longer.
 	Crowded bool
 }
 
@@ -191,7 +192,10 @@ func (t Ticket) refused(r Refusal) (retry Retry) {
 	}
 	now := time.Now()
 	held, closure := b.refused(&t, &request, r, now)
-	crowded := b.findGate(func(g *gate) bool { return g.pacer.crowded && g.coverage.holds(&request) }) != nil
+	crowded := b.findGate(func(g *gate) bool {
+		earlyInMovingQueue := t.flight.passAt(g).trial && g.isServed(now)
+		return (g.pacer.crowded || earlyInMovingQueue) && g.coverage.holds(&request)
+	}) != nil
 	retry = Retry{Held: held, Crowded: crowded}
 	b.fleet.publish(now)
 	if held && t.nonBlocking {

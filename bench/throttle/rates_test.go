@@ -153,3 +153,12 @@ func TestGKEPollsCountInTheCallsProject(t *testing.T) {
 		}
 	})
 }
+
+// Calls on many resources are sent out of turn now and then, in case the quota does not count them.
+func TestRefusalsOutOfTurnFailNoCallInAQueueThatMoves(t *testing.T) {
+	onCloud(t, func(t *testing.T, c *cloud) {
+		c.SetQuota(gcptest.Match{}, gcptest.Quota{Limit: 1, Style: gcptest.Bare429})
+		time.Sleep(15 * time.Second)
+		wantNoFailures(t, "calls", stream(t.Context(), transport.New(c), 15, time.Second, getSecret))
+	})
+}

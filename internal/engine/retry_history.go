@@ -22,7 +22,8 @@ func precedesDeduplication(status int) bool {
 const maxQueueCharge = time.Minute
 
 // crowdedPatience is how many times longer than its allowance a call is resent where others keep
-// a token bucket empty. It should no more fail than one in a queue that moves, but has to end.
+// a token bucket empty, or while it is refused only out of turn. It should no more fail than one
+// that waits in a queue that moves, but has to end.
 const crowdedPatience = 6
 
 // A history is the failed attempts of a request. Their answers hold no
@@ -49,7 +50,7 @@ func newHistory() *history { return &history{lastResend: rand.Float64()} }
 
 func (h *history) add(answer apicall.Answer, retry ratelimit.Retry, read bool) {
 	now := time.Now()
-	if retry.Crowded && !h.held && h.policy.allowance == ForRate && !h.at.IsZero() {
+	if retry.Crowded && h.policy.allowance == ForRate && !h.at.IsZero() {
 		h.spent[ForRate] += (h.spentBy(now) - h.spent[ForRate]) / crowdedPatience
 	} else if !h.at.IsZero() {
 		h.spent[h.policy.allowance] = h.spentBy(now)
