@@ -40,6 +40,7 @@ type Ledger struct {
 	latest   map[string]*Entry         // by target
 	lastPoll map[Method]time.Time
 	open     int
+	inDoubt  []*Entry // creates that got a server error, and so have no operation
 }
 
 // A tick is the time of an event, in nanoseconds since 1970. Each is after the one
@@ -135,6 +136,7 @@ func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry
 		l.awaited, l.latest, l.lastPoll = map[apicall.OpID][]*Entry{}, map[string]*Entry{}, map[Method]time.Time{}
 		l.seen, l.lost = map[start]*Entry{}, map[apicall.Digest]*Entry{}
 	}
+	l.dropDoubt(&change.subject)
 	change.answered, change.cameDone = l.tick(), op.Done
 	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, poller: call.Poller, method: call.Route.Name, change: change}
 	l.entries = append(l.entries, e)

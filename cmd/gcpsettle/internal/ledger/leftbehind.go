@@ -5,24 +5,9 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
-	"github.com/gcpsettle/gcpsettle/opwatch"
 )
-
-// deleteMemory is how long a delete with no operation is remembered.
-const deleteMemory = 7 * 24 * time.Hour
-
-// Completed notes the status of a call that has started no operation.
-func (l *Ledger) Completed(call *Call, status int) {
-	if call.Verb != http.MethodDelete || status/100 != 2 || call.Route.Starts || call.DryRun() {
-		return
-	}
-	if s := subjectOf(call, new(opwatch.Operation)); s.effect == deletes {
-		l.deleted.Put(s.key(), call.sent, time.Now().Add(deleteMemory))
-	}
-}
 
 // A Leftover is a resource that may be left behind.
 type Leftover struct {
@@ -38,12 +23,12 @@ func (l *Ledger) LeftBehind(commandFailed bool) (left []Leftover) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	doubtful := func(e *Entry) bool { return causeOf(e, commandFailed) != "" }
-	if !slices.ContainsFunc(l.entries, doubtful) {
+	if len(l.inDoubt) == 0 && !slices.ContainsFunc(l.entries, doubtful) {
 		return nil
 	}
 	later := l.successes()
 	at := map[resourceKey]int{}
-	for _, e := range l.entries {
+	for _, e := range slices.Concat(l.inDoubt, l.entries) {
 		if !doubtful(e) || later.deleted(e) || later.repeated(e) {
 			continue
 		}
@@ -87,19 +72,20 @@ func causeOf(e *Entry, commandFailed bool) report.Cause {
 
 // failedOnlyWith allows for Compute, whose codes begin with RESOURCE_.
 func failedOnlyWith(e *Entry, code string) bool {
-	return !slices.ContainsFunc(e.result.Errors, func(p report.Problem) bool { return strings.TrimPrefix(p.Code, "RESOURCE_") != code })
+	other := func(p report.Problem) bool { return strings.TrimPrefix(p.Code, "RESOURCE_") != code }
+	return len(e.result.Errors) > 0 && !slices.ContainsFunc(e.result.Errors, other)
 }
 
-// successes holds when the last call was sent that deleted each resource, and that
-// made each change with a success that the command saw.
+// successes holds when the last call was sent that deleted each resource. Of the successes
+// that the command saw, it holds the last to create each, and the last of each change.
 type successes struct {
-	ledger  *Ledger
-	deletes map[resourceKey]tick
-	seen    map[intent]tick
+	ledger           *Ledger
+	deletes, creates map[resourceKey]tick
+	seen             map[intent]tick
 }
 
 func (l *Ledger) successes() successes {
-	s := successes{l, map[resourceKey]tick{}, map[intent]tick{}}
+	s := successes{l, map[resourceKey]tick{}, map[resourceKey]tick{}, map[intent]tick{}}
 	for _, e := range l.entries {
 		c := &e.change
 		if e.result.Outcome != report.Succeeded || c.dryRun {
@@ -107,6 +93,9 @@ func (l *Ledger) successes() successes {
 		}
 		if c.subject.effect == deletes {
 			s.deletes[c.subject.key()] = max(s.deletes[c.subject.key()], c.sent)
+		}
+		if e.result.Seen && c.subject.effect == creates && !c.subject.isCollection {
+			s.creates[c.subject.key()] = max(s.creates[c.subject.key()], c.sent)
 		}
 		if e.result.Seen && c.intent != (intent{}) {
 			s.seen[c.intent] = max(s.seen[c.intent], c.sent)
@@ -117,13 +106,10 @@ func (l *Ledger) successes() successes {
 
 // deleted reports whether the command went on to delete the entry's resource, or one that holds it.
 func (s successes) deleted(e *Entry) bool {
-	for key := e.change.subject.key(); strings.Contains(key.name, "/"); key.name = path.Dir(path.Dir(key.name)) {
+	for key := e.change.subject.key(); strings.LastIndexByte(key.name, '/') > 0; key.name = path.Dir(path.Dir(key.name)) {
 		plain, _ := s.ledger.deleted.Get(key)
 		if max(plain, s.deletes[key]) > e.change.answered {
 			return true
-		}
-		if key.name == "/" {
-			break
 		}
 	}
 	return false
@@ -131,5 +117,5 @@ func (s successes) deleted(e *Entry) bool {
 
 // repeated reports whether the command made an unseen change again, and saw it succeed.
 func (s successes) repeated(e *Entry) bool {
-	return e.result.Outcome != report.Failed && s.seen[e.change.intent] > e.change.answered
+	return e.result.Outcome != report.Failed && max(s.seen[e.change.intent], s.creates[e.change.subject.key()]) > e.change.answered
 }

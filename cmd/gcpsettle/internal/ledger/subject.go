@@ -31,6 +31,8 @@ type subject struct {
 	// reader is set if a GET of the name would tell whether a failure has left the resource.
 	reader unique.Handle[reader]
 	effect effect
+	// isCollection says that the name is only where the resources go.
+	isCollection bool
 }
 
 // An api tells apart resources of one name. A regional host can be all that gives
@@ -58,7 +60,7 @@ func subjectOf(call *Call, op *opwatch.Operation) subject {
 	case r.Makes != "" && strings.HasSuffix(call.URL.Path, "/clone"):
 		s.name = path.Dir(s.name) + "/" + r.Makes
 	case r.Bulk != "", !r.Named && op.Target == "":
-		s.name = strings.Join(slices.Concat(r.Scope, r.Path), "/") // the collection
+		s.name, s.isCollection = strings.Join(slices.Concat(r.Scope, r.Path), "/"), true
 	case r.Named && id == r.ID():
 		if s.effect == deletes || s.effect == creates && call.IsCreate() {
 			s.reader = unique.Make(readerOf(call))

@@ -28,7 +28,7 @@ func (r Run) Lines(resume string) (lines []string) {
 		lines = append(lines, "the command got a quota refusal for "+Count(n, "poll"))
 	}
 	if n := r.Calls.NeverSucceeded; n > 0 {
-		lines = append(lines, Count(n, "refused call")+" never succeeded")
+		lines = append(lines, neverSucceeded(n))
 	}
 	if n := r.Calls.GRPC; n > 0 {
 		lines = append(lines, Count(n, "gRPC call")+" went unchecked, since streams and unknown methods are not throttled, resent or followed")
@@ -36,19 +36,42 @@ func (r Run) Lines(resume string) (lines []string) {
 	if n := r.Calls.Oversized; n > 0 {
 		lines = append(lines, Count(n, "call")+" went unchecked, since a batch or gRPC message that large is not throttled, resent or followed")
 	}
+	lines = slices.Concat(lines, r.quotaLines(), r.slowLines())
 	notable, followed := group(r.Operations)
 	if followed > 0 {
 		lines = append(lines, Count(followed, "operation")+" that the command did not wait for succeeded")
 	}
-	slices.SortStableFunc(notable, func(a, b alike) int { return b.last.urgency() - a.last.urgency() })
 	for _, ops := range notable[:min(len(notable), maxOperations)] {
 		lines = append(lines, ops.lines(resume)...)
 	}
 	if more := len(notable) - maxOperations; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more; --report FILE lists them all", more))
 	}
-	return lines
+	return append(lines, r.LeftBehindLines()...)
 }
+
+// A Finding is a line about something that has not succeeded.
+type Finding struct {
+	Text string
+	// Stands says that it is known to have failed, and was not made good.
+	Stands bool
+}
+
+// Findings returns every one, the most urgent first. Repeats of a failure share one.
+func (r Run) Findings() (all []Finding) {
+	if n := r.Calls.NeverSucceeded; n > 0 {
+		all = append(all, Finding{neverSucceeded(n), true})
+	}
+	notable, _ := group(r.Operations)
+	for _, ops := range notable {
+		if op := ops.last; op.Outcome != Succeeded {
+			all = append(all, Finding{strings.TrimPrefix(ops.lines("")[0], "warning: "), op.Outcome == Failed && !op.MadeGood})
+		}
+	}
+	return all
+}
+
+func neverSucceeded(calls int) string { return Count(calls, "refused call") + " never succeeded" }
 
 // alike stands for the operations that share a line.
 type alike struct {
@@ -56,7 +79,7 @@ type alike struct {
 	count int
 }
 
-// group returns the operations that deserve a line, and counts the other ones that were followed.
+// group returns the operations that deserve a line, the most urgent first, and counts the other ones that were followed.
 func group(operations []Noted) (notable []alike, followed int) {
 	type key struct {
 		Failure
@@ -77,6 +100,7 @@ func group(operations []Noted) (notable []alike, followed int) {
 			followed++
 		}
 	}
+	slices.SortStableFunc(notable, func(a, b alike) int { return b.last.urgency() - a.last.urgency() })
 	return notable, followed
 }
 
