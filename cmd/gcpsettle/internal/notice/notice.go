@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 )
 
 // maxWarnings keeps a broken network from burying the child's output.
@@ -47,12 +49,13 @@ func (p *Printer) once(topic, text string) {
 	}
 }
 
-// OneLine replaces line breaks and terminal controls with spaces.
+// OneLine replaces line breaks and terminal controls with spaces, and breaks up
+// what GitHub Actions would take for a command in the middle of a line.
 func OneLine(text string) string {
-	return strings.Map(func(r rune) rune {
+	return report.Inert(strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, text)
+	}, text))
 }
