@@ -6,20 +6,24 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/actions"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/export"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 )
 
 type runFlags struct {
 	follow, maxDelay        durationFlag
-	hold, strict            bool
+	hold, strict, verbose   bool
 	rate                    rateFlag
 	redis, report, upstream string
 }
@@ -48,6 +52,10 @@ like 20/s, 600/minute or 2000/100s. --redis takes redis://[USER:PASSWORD@]HOST:P
 or rediss://, with the password percent-encoded, and the store must work at the start.
 The file of --report is emptied before the command starts. --upstream gets the command's
 credentials, with Google's Host header.
+
+At the end it says which quotas held calls, which operations were slowest, and what may be
+left behind. Under GitHub Actions it also writes annotations and a step summary. With
+OTEL_EXPORTER_OTLP_ENDPOINT set, it exports spans and metrics, under TRACEPARENT if that is set.
 
 The command gets HTTPS_PROXY, and your NO_PROXY less what covers googleapis.com. These
 name files with what it trusted before and the run's CA: SSL_CERT_FILE, CURL_CA_BUNDLE,
@@ -87,11 +95,22 @@ set. On macOS and Windows, GODEBUG gains x509sslcertoverrideplatform=1 unless yo
 	set.BoolVar(&flags.hold, "hold", false, "answer a call only when its operation has ended; not for Terraform or kops")
 	set.Var(&flags.rate, "rate", "a fixed rate for each quota bucket, such as 20/s or 600/m")
 	set.StringVar(&flags.redis, "redis", "", "share buckets with other runs through the Redis or Valkey at this `URL`")
-	set.StringVar(&flags.report, "report", "", "write the report to this `FILE` as JSON")
+	set.StringVar(&flags.report, "report", "", "write the report to this `FILE` as JSON; - is stdout")
 	set.BoolVar(&flags.strict, "strict", false, "fail if any operation failed or is unfinished, seen or not")
 	set.StringVar(&flags.upstream, "upstream", "", "send the intercepted Google traffic to this `URL`, such as the fake's")
+	set.BoolVarP(&flags.verbose, "verbose", "v", false, "print each request to Google, and each wait and resend")
+	cmd.SetFlagErrorFunc(runFlagError)
 	noFileCompletion(cmd, "follow", "max-delay", "rate", "redis", "upstream")
 	return cmd
+}
+
+// runFlagError answers wait's flag with the one that run has for the purpose.
+func runFlagError(cmd *cobra.Command, err error) error {
+	var unknown *pflag.NotExistError
+	if errors.As(err, &unknown) && unknown.GetSpecifiedName() == "endpoint" {
+		err = errors.New("--endpoint is a flag of wait; to send the command's calls to another server, write --upstream URL")
+	}
+	return usageError(cmd, err)
 }
 
 // switchValues are the words that people put after a flag that takes none.
@@ -103,7 +122,7 @@ func checkSwitches(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	var given []string
-	for _, name := range []string{"strict", "hold"} {
+	for _, name := range []string{"strict", "hold", "verbose"} {
 		if cmd.Flag(name).Changed {
 			given = append(given, "--"+name)
 		}
@@ -146,21 +165,27 @@ func run(ctx context.Context, flags runFlags, args []string, stderr *notice.Prin
 	}
 	var file *os.File
 	if flags.report != "" {
-		// Emptying it now also keeps an earlier run's report from passing for this one's.
-		// It is appended to, since it may be the command's own stdout.
-		file, err = os.OpenFile(flags.report, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
+		file, err = openReport(flags.report)
 		if err != nil {
 			return fmt.Errorf("cannot write the report: %w", err)
 		}
 		defer func() { _ = file.Close() }()
 	}
 
-	s := supervisor{flags: flags, upstream: upstream, limiter: limiter, stderr: stderr}
+	// The command's arguments stay out of the span, since they may hold a secret.
+	telemetry := export.Start(ctx, export.Config{Name: "gcpsettle run " + filepath.Base(args[0]), Version: version(), Warn: func(text string) { stderr.Print(text) }})
+	defer func() { telemetry.Close(exitCodeOf(err)) }()
+
+	s := supervisor{flags: flags, upstream: upstream, limiter: limiter, telemetry: telemetry, stderr: stderr}
 	result, end, err := s.supervise(ctx, args)
 	if err != nil {
 		return err
 	}
+	// The lines come first, and so end any that the command has left unfinished.
 	stderr.Print(result.Lines(resume)...)
+	if err := actions.Publish(result, os.Getenv, os.Stderr); err != nil {
+		stderr.Print(err.Error())
+	}
 	if file != nil {
 		if err := errors.Join(report.WriteJSON(file, result), file.Close()); err != nil {
 			end.cause = fmt.Errorf("cannot write the report: %w", err)
@@ -170,4 +195,21 @@ func run(ctx context.Context, flags runFlags, args []string, stderr *notice.Prin
 		}
 	}
 	return end
+}
+
+func openReport(name string) (*os.File, error) {
+	if name == "-" {
+		return os.Stdout, nil
+	}
+	// Emptying it now also keeps an earlier run's report from passing for this one's.
+	// It is appended to, since it may be the command's own stdout.
+	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
+}
+
+func exitCodeOf(err error) int {
+	var end *exit
+	if errors.As(err, &end) {
+		return end.code
+	}
+	return exitTrouble
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -16,8 +17,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/account"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/authority"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/child"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/export"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/proxy"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/relay"
@@ -35,15 +38,16 @@ const (
 
 // A supervisor takes one command from its start to its report.
 type supervisor struct {
-	flags    runFlags
-	upstream *url.URL
-	limiter  *ratelimit.Limiter
-	stderr   *notice.Printer
+	flags     runFlags
+	upstream  *url.URL
+	limiter   *ratelimit.Limiter
+	telemetry *export.Session
+	stderr    *notice.Printer
 }
 
 func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, *exit, error) {
 	signals := child.Catch() // from here on there are files to remove
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := context.WithCancelCause(s.telemetry.Within(ctx))
 	defer stop(nil)
 
 	ca, err := authority.New()
@@ -56,10 +60,12 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 	defer bundles.Remove()
 	network := proxy.NewNetwork(os.Getenv, bundles.Roots, s.upstream)
+	tally := s.newAccount()
 	calls := relay.New(ctx, relay.Config{
 		Base: network, Limiter: s.limiter, Hold: s.flags.hold, MaxDelay: time.Duration(s.flags.maxDelay),
 		Background: s.flags.follow > 0, OnFailure: s.stderr.Failures(), OnLongRun: collectSooner,
 		OnResend: s.stderr.Resending, OnQueue: s.stderr.Queues(float64(s.flags.rate)),
+		Meter: tally, Options: tally.Options(),
 	})
 	server, err := proxy.Start(proxy.Config{Issue: ca.Issue, Calls: calls, Network: network, Warn: s.stderr.Warn})
 	if err != nil {
@@ -67,7 +73,7 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	}
 
 	cmd := child.Command(args)
-	cmd.Env = slices.Concat(os.Environ(), bundles.Env, server.Env(os.Getenv), trust.GoEnv(runtime.GOOS, os.Getenv))
+	cmd.Env = slices.Concat(os.Environ(), bundles.Env, server.Env(os.Getenv), trust.GoEnv(runtime.GOOS, os.Getenv), s.telemetry.Env())
 	if warning := caveat(runtime.GOOS, cmd.Path, os.Getenv); warning != "" {
 		s.stderr.Warn(warning)
 	}
@@ -87,12 +93,25 @@ func (s *supervisor) supervise(ctx context.Context, args []string) (report.Run, 
 	operations := s.follow(ctx, calls, limit)
 
 	result := report.NewRun(report.Command{ExitCode: ended.Code, Signal: int(ended.Signal)}, calls.Calls(), operations, s.flags.strict)
+	var reader http.RoundTripper
+	if s.flags.follow > 0 && !ended.Stopping {
+		reader = tally.Reader(network, s.limiter)
+	}
+	tally.Complete(ctx, &result, calls.Ledger(), reader)
 	end := &exit{code: result.ExitCode, signal: ended.Signal}
 	var interrupt *exit
 	if errors.As(context.Cause(ctx), &interrupt) && end.code == 0 {
 		end, result.ExitCode = interrupt, interrupt.code
 	}
 	return result, end, nil
+}
+
+func (s *supervisor) newAccount() *account.Account {
+	config := account.Config{Telemetry: s.telemetry, FixedRate: s.flags.rate > 0}
+	if s.flags.verbose {
+		config.Verbose = s.stderr
+	}
+	return account.New(config)
 }
 
 func (s *supervisor) follow(ctx context.Context, calls *relay.Relay, limit time.Duration) []report.Noted {
