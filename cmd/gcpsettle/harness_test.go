@@ -134,7 +134,7 @@ func (w *world) bare(args ...string) *exec.Cmd {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	bundles, err := trust.Write(ca.PEM(), getenv)
+	bundles, err := trust.Write("", ca.PEM(), getenv)
 	if err != nil {
 		w.t.Fatal(err)
 	}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,13 +38,13 @@ func newLimiter(perSecond rateFlag, store *redis.Client, stderr *notice.Printer)
 // valkeyScheme is Valkey's spelling of redis:// and rediss://.
 var valkeyScheme = regexp.MustCompile(`(?i)^valkey(s?://)`)
 
-// openStore connects to Redis. A store that fails later is done without, but one
-// that never worked is a mistake that the user wants to hear of.
-func openStore(ctx context.Context, address string) (*redis.Client, error) {
+// openStore connects to Redis. One that is down is done without until it is back, but one
+// that refuses is a mistake that the user wants to hear of. The source is where the address came from.
+func openStore(ctx context.Context, source, address string, stderr *notice.Printer) (*redis.Client, error) {
 	options, err := redis.ParseURL(valkeyScheme.ReplaceAllString(strings.TrimSpace(address), "redis$1"))
 	// The error may hold the password, and a bare # would make its start pass for the address.
 	if err != nil || strings.Contains(address, "#") {
-		return nil, errors.New("--redis takes a URL such as redis://HOST:PORT, valkey://HOST:PORT or rediss://USER:PASSWORD@HOST:PORT/DB, with the password percent-encoded")
+		return nil, errors.New(source + " takes a URL such as redis://HOST:PORT, valkey://HOST:PORT or rediss://USER:PASSWORD@HOST:PORT/DB, with the password percent-encoded")
 	}
 	redis.SetLogger(quietRedis{})
 	options.ContextTimeoutEnabled = true
@@ -51,11 +54,26 @@ func openStore(ctx context.Context, address string) (*redis.Client, error) {
 	defer cancel()
 	// The limiter needs scripts and writes, which a PING would not show to be allowed.
 	const check = `redis.call("PEXPIRE", KEYS[1], 1) return 1`
-	if err := client.Eval(ctx, check, []string{"gcpsettle:check"}).Err(); err != nil {
+	err = client.Eval(ctx, check, []string{"gcpsettle:check"}).Err()
+	if isOutage(err) {
+		stderr.Print(fmt.Sprintf("the store at %s is unreachable (%v); quotas are shared once it is back", options.Addr, err))
+	} else if err != nil {
 		_ = client.Close()
-		return nil, fmt.Errorf("the store at %s is unusable: %w; fix --redis or leave it out", options.Addr, err)
+		return nil, fmt.Errorf("the store at %s is unusable: %w; fix %s or leave it out", options.Addr, err, source)
 	}
 	return client, nil
+}
+
+// passingReplies start the errors of a server that is starting, full or failing over.
+var passingReplies = []string{"LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN", "READONLY", "NOREPLICAS", "OOM", "MISCONF", "max number of clients"}
+
+// isOutage tells a store that may come back from a wrong password, database, certificate or protocol.
+// A name that does not resolve may be that of a service which has no pod just now.
+func isOutage(err error) bool {
+	var network *net.OpError
+	return errors.As(err, &network) && network.Op != "remote error" || // which is a TLS alert
+		errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded) ||
+		slices.ContainsFunc(passingReplies, func(start string) bool { return redis.HasErrorPrefix(err, start) })
 }
 
 // quietRedis drops the client's own log, which it writes to stderr by default.

@@ -4,6 +4,8 @@
 // Usage:
 //
 //	gcpsettle run [flags] -- COMMAND [ARG...]
+//	gcpsettle serve --env-file FILE [flags]
+//	gcpsettle health --env-file FILE
 //	gcpsettle wait [flags] OPERATION-OR-FILE...
 //	gcpsettle fake [flags]
 //	gcpsettle version
@@ -66,18 +68,19 @@ func newRoot(stderr *notice.Printer) *cobra.Command {
 		Use:   "gcpsettle",
 		Short: "Outlast Google Cloud's quota refusals, and catch operations that fail unseen",
 		Example: `  gcpsettle run -- tofu apply
+  gcpsettle serve --env-file gcpsettle.env &
   gcpsettle wait https://www.googleapis.com/compute/v1/projects/P/zones/Z/operations/NAME
   gcpsettle fake --scenario stockout`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE:          choose("run, wait or fake"),
+		RunE:          choose("run, serve, wait or fake"),
 	}
 	root.Flags().BoolP("version", "v", false, "print the version")
 	root.SetVersionTemplate("gcpsettle {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newRun(stderr), newWait(stderr), newFake(), newVersion())
+	root.AddCommand(newRun(stderr), newServe(stderr), newHealth(), newWait(stderr), newFake(), newVersion())
 	// Cobra answers an unknown shell with help on stdout, which a shell would then run.
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil && completion != root {

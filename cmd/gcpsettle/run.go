@@ -4,52 +4,46 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/actions"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/child"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/export"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/notice"
-	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/trust"
 )
 
-type runFlags struct {
-	follow, maxDelay        durationFlag
-	hold, strict, verbose   bool
-	rate                    rateFlag
-	redis, report, upstream string
-}
-
 func newRun(stderr *notice.Printer) *cobra.Command {
-	flags := runFlags{follow: durationFlag(10 * time.Minute)}
+	var flags proxyFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run a command with its Google API calls throttled, resent and checked",
-		Long: `Run a command behind a proxy on loopback that throttles its calls to Google's REST
-APIs and resends those that a quota refuses. Answers come back unchanged. Operations
-that the command does not poll are followed, while it runs and after it exits, and
-a failure is printed when it is found.
+		Long: `Run a command behind a proxy on loopback that throttles its calls to Google, over REST,
+in batches and over gRPC, and resends those that a quota refuses. Answers come back
+unchanged. Operations that the command does not poll are followed, while it runs and
+after it exits, and a failure is printed when it is found.
 
 The exit code is the command's. If that is 0, it becomes 121 when an operation
 failed unseen, unless the same change then succeeded. With --strict it becomes 121
-when any failed, and 122 when any is unfinished. 125 is gcpsettle's own trouble;
-126 and 127 are as in a shell.
+when any failed or a call that a quota refused never succeeded, and 122 when any is
+unfinished. 125 is gcpsettle's own trouble; 126 and 127 are as in a shell.
 
 With --hold, a failure or an unknown outcome becomes an HTTP error, often a 424. That
 counts as seen, so add --strict if the script ignores statuses. Cloud SQL's
 sslCerts.insert is never held, since a command that gave up would lose its private key.
+Nor is a gRPC call, whose client may have a short deadline.
 
-A duration needs its unit, as in 90s, 5min or 1h30m. A rate has no burst, and is written
-like 20/s, 600/minute or 2000/100s. --redis takes redis://[USER:PASSWORD@]HOST:PORT[/DB]
-or rediss://, with the password percent-encoded, and the store must work at the start.
+A duration needs its unit, as in 90s, 1h30m or 1d. A rate has no burst, and is written
+like 20/s, 20qps, 600/minute or 2000/100s. --redis, or else GCPSETTLE_REDIS, takes
+redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss://, valkey:// or valkeys://, with the
+password percent-encoded. A store that is down is done without until it is back.
 The file of --report is emptied before the command starts. --upstream gets the command's
 credentials, with Google's Host header.
 
@@ -74,43 +68,15 @@ set. On macOS and Windows, GODEBUG gains x509sslcertoverrideplatform=1 unless yo
 			return checkSwitches(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// An unset variable in a script must not send a test's traffic to Google, or use up --strict.
-			for _, name := range []string{"upstream", "redis", "report"} {
-				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return usageError(cmd, fmt.Errorf("--%s is empty", name))
-				} else if strings.HasPrefix(flag.Value.String(), "--") {
-					return usageError(cmd, fmt.Errorf("--%s needs a value, and is followed by a word that starts with --", name))
-				}
-			}
-			if cmd.Flag("max-delay").Changed && flags.maxDelay == 0 {
-				return usageError(cmd, errors.New("--max-delay must be above zero"))
+			if err := flags.check(cmd); err != nil {
+				return err
 			}
 			return run(cmd.Context(), flags, args, stderr)
 		},
 	}
-	set := cmd.Flags()
-	set.SetInterspersed(false) // what follows the command's name is the command's
-	set.Var(&flags.follow, "follow", "how long to follow unfinished operations after the command exits; 0 sends no poll at all")
-	set.Var(&flags.maxDelay, "max-delay", "how long any call may be queued and resent (default 100s for a change, 4m30s for a read); not for Terraform")
-	set.BoolVar(&flags.hold, "hold", false, "answer a call only when its operation has ended; not for Terraform or kops")
-	set.Var(&flags.rate, "rate", "a fixed rate for each quota bucket, such as 20/s or 600/m")
-	set.StringVar(&flags.redis, "redis", "", "share buckets with other runs through the Redis or Valkey at this `URL`")
-	set.StringVar(&flags.report, "report", "", "write the report to this `FILE` as JSON; - is stdout")
-	set.BoolVar(&flags.strict, "strict", false, "fail if any operation failed or is unfinished, seen or not")
-	set.StringVar(&flags.upstream, "upstream", "", "send the intercepted Google traffic to this `URL`, such as the fake's")
-	set.BoolVarP(&flags.verbose, "verbose", "v", false, "print each request to Google, and each wait and resend")
-	cmd.SetFlagErrorFunc(runFlagError)
-	noFileCompletion(cmd, "follow", "max-delay", "rate", "redis", "upstream")
+	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
+	flags.addTo(cmd)
 	return cmd
-}
-
-// runFlagError answers wait's flag with the one that run has for the purpose.
-func runFlagError(cmd *cobra.Command, err error) error {
-	var unknown *pflag.NotExistError
-	if errors.As(err, &unknown) && unknown.GetSpecifiedName() == "endpoint" {
-		err = errors.New("--endpoint is a flag of wait; to send the command's calls to another server, write --upstream URL")
-	}
-	return usageError(cmd, err)
 }
 
 // switchValues are the words that people put after a flag that takes none.
@@ -134,82 +100,49 @@ func checkSwitches(cmd *cobra.Command, args []string) error {
 		args[0], strings.Join(given, " or "), given[0]))
 }
 
-func noFileCompletion(cmd *cobra.Command, flags ...string) {
-	for _, name := range flags {
-		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions))
-	}
-}
-
-// run checks all that can be wrong before the command starts, runs it, and reports.
-func run(ctx context.Context, flags runFlags, args []string, stderr *notice.Printer) (err error) {
-	var upstream *url.URL
-	resume := "gcpsettle wait"
-	if flags.upstream != "" {
-		upstream, err = serverURL("upstream", flags.upstream)
-		if err != nil {
-			return err
-		}
-		resume += " --endpoint " + upstream.String()
-	}
-	var store *redis.Client
-	if flags.redis != "" {
-		store, err = openStore(ctx, flags.redis)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = store.Close() }()
-	}
-	limiter, err := newLimiter(flags.rate, store, stderr)
-	if err != nil {
-		return err
-	}
-	var file *os.File
-	if flags.report != "" {
-		file, err = openReport(flags.report)
-		if err != nil {
-			return fmt.Errorf("cannot write the report: %w", err)
-		}
-		defer func() { _ = file.Close() }()
-	}
-
+// run takes one command from its start to its report.
+func run(ctx context.Context, flags proxyFlags, args []string, stderr *notice.Printer) (err error) {
 	// The command's arguments stay out of the span, since they may hold a secret.
-	telemetry := export.Start(ctx, export.Config{Name: "gcpsettle run " + filepath.Base(args[0]), Version: version(), Warn: func(text string) { stderr.Print(text) }})
-	defer func() { telemetry.Close(exitCodeOf(err)) }()
-
-	s := supervisor{flags: flags, upstream: upstream, limiter: limiter, telemetry: telemetry, stderr: stderr}
-	result, end, err := s.supervise(ctx, args)
+	s, err := openSession(ctx, flags, export.Config{Name: "gcpsettle run " + filepath.Base(args[0])}, stderr)
 	if err != nil {
 		return err
 	}
-	// The lines come first, and so end any that the command has left unfinished.
-	stderr.Print(result.Lines(resume)...)
-	if err := actions.Publish(result, os.Getenv, os.Stderr); err != nil {
-		stderr.Print(err.Error())
+	defer func() { s.close(err) }()
+	signals := child.Catch() // from here on there are files to remove
+	if err := s.start(ctx, listening{}); err != nil {
+		return err
 	}
-	if file != nil {
-		if err := errors.Join(report.WriteJSON(file, result), file.Close()); err != nil {
-			end.cause = fmt.Errorf("cannot write the report: %w", err)
-			if end.code == 0 {
-				end.code = exitTrouble
-			}
-		}
+
+	cmd := child.Command(args)
+	cmd.Env = slices.Concat(os.Environ(), s.env(), s.telemetry.Env())
+	if warning := caveat(runtime.GOOS, cmd.Path, os.Getenv); warning != "" {
+		stderr.Warn(warning)
 	}
-	return end
+	ended, err := child.Run(cmd, signals)
+	if err != nil {
+		return notStarted(args[0], err)
+	}
+	return s.finish(ended, signals)
 }
 
-func openReport(name string) (*os.File, error) {
-	if name == "-" {
-		return os.Stdout, nil
+func notStarted(name string, err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return &exit{code: exitNotFound, cause: fmt.Errorf("%s: command not found", name)}
 	}
-	// Emptying it now also keeps an earlier run's report from passing for this one's.
-	// It is appended to, since it may be the command's own stdout.
-	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
+	if inner := errors.Unwrap(err); inner != nil {
+		err = inner
+	}
+	return &exit{code: exitCannotExec, cause: fmt.Errorf("%s: cannot be run: %w", name, err)}
 }
 
-func exitCodeOf(err error) int {
-	var end *exit
-	if errors.As(err, &end) {
-		return end.code
+// caveat says why the program at path will not work through the proxy, if that can be told in advance.
+func caveat(goos, path string, getenv func(string) string) string {
+	name := filepath.Base(path)
+	if strings.TrimSuffix(name, filepath.Ext(name)) == "gcloud" && trust.GcloudHasOwnProxy(getenv) {
+		return "gcloud's proxy/address property takes its calls past gcpsettle; unset it and set HTTPS_PROXY instead"
 	}
-	return exitTrouble
+	if why := trust.WhyGoDistrusts(goos, path, getenv); why != "" {
+		return name + "'s calls to Google are likely to fail, since " + why
+	}
+	return ""
 }

@@ -1,4 +1,4 @@
-// Package authority is the certificate authority of one run. It can vouch only
+// Package authority is the certificate authority of one run or server. It can vouch only
 // for hosts under googleapis.com, and its key never leaves memory.
 package authority
 
@@ -12,8 +12,9 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
-	"sync"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/ttl"
 )
 
 // An Authority issues server certificates. It is safe for concurrent use.
@@ -21,10 +22,16 @@ type Authority struct {
 	cert    *x509.Certificate
 	key     *ecdsa.PrivateKey
 	leafKey *ecdsa.PrivateKey
-
-	mu     sync.Mutex
-	leaves map[string]*tls.Certificate
+	leaves  ttl.Map[string, *tls.Certificate]
 }
+
+const (
+	// Clients keep the authority's own certificate, so it cannot be renewed. It is of no use once the process has ended.
+	caYears = 10
+	// A host's certificate is renewed long before it expires, since a client's clock may be off.
+	renewAfter = 24 * time.Hour
+	leafDays   = 30
+)
 
 // New makes an authority with a fresh key.
 func New() (*Authority, error) {
@@ -41,7 +48,7 @@ func New() (*Authority, error) {
 		// OpenSSL finds an issuer by name, so a run inside a run needs its own.
 		Subject:               pkix.Name{CommonName: "gcpsettle run " + rand.Text()[:8]},
 		NotBefore:             now.Add(-time.Hour),
-		NotAfter:              now.AddDate(1, 0, 0),
+		NotAfter:              now.AddDate(caYears, 0, 0),
 		KeyUsage:              x509.KeyUsageCertSign,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,
@@ -64,7 +71,7 @@ func New() (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the CA certificate: %w", err)
 	}
-	return &Authority{cert: cert, key: key, leafKey: leafKey, leaves: map[string]*tls.Certificate{}}, nil
+	return &Authority{cert: cert, key: key, leafKey: leafKey}, nil
 }
 
 // PEM returns the authority's certificate, without its key.
@@ -74,16 +81,15 @@ func (a *Authority) PEM() []byte {
 
 // Issue returns a certificate for a host.
 func (a *Authority) Issue(host string) (*tls.Certificate, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if leaf, ok := a.leaves[host]; ok {
+	if leaf, ok := a.leaves.Get(host); ok {
 		return leaf, nil
 	}
+	now := time.Now()
 	template := &x509.Certificate{
 		Subject:               pkix.Name{Organization: []string{"gcpsettle"}},
 		DNSNames:              []string{host},
-		NotBefore:             a.cert.NotBefore,
-		NotAfter:              a.cert.NotAfter,
+		NotBefore:             now.Add(-time.Hour),
+		NotAfter:              now.AddDate(0, 0, leafDays),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,
@@ -93,6 +99,6 @@ func (a *Authority) Issue(host string) (*tls.Certificate, error) {
 		return nil, fmt.Errorf("making a certificate for %s: %w", host, err)
 	}
 	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.leafKey}
-	a.leaves[host] = leaf
+	a.leaves.Put(host, leaf, now.Add(renewAfter))
 	return leaf, nil
 }

@@ -34,14 +34,18 @@ const (
 	flushLimit = time.Second
 	// maxEvents keeps the run's span within the SDK's default limit of 128.
 	maxEvents = 100
+	// maxSeries bounds those of one metric, since a server may see any number of projects.
+	maxSeries = 2000
 	scope     = "github.com/gcpsettle/gcpsettle/cmd/gcpsettle"
 )
 
 // Config sets up a Session.
 type Config struct {
-	// Name is that of the span which holds all others.
+	// Name is that of the span which holds all others. If it is empty, there is none.
 	Name    string
 	Version string
+	// Reader, if not nil, also gets the metrics.
+	Reader sdkmetric.Reader
 	// Warn gets a line about the first thing that goes wrong.
 	Warn func(text string)
 }
@@ -66,7 +70,7 @@ func Start(ctx context.Context, config Config) *Session {
 	metricsTo, metricsErr := destinationOf("METRICS")
 	s.check(spansErr)
 	s.check(metricsErr)
-	if !spansTo.on && !metricsTo.on {
+	if !spansTo.on && !metricsTo.on && config.Reader == nil {
 		return s
 	}
 
@@ -80,8 +84,8 @@ func Start(ctx context.Context, config Config) *Session {
 	if spansTo.on {
 		s.check(s.startTraces(ctx, spansTo, service, config.Name))
 	}
-	if metricsTo.on {
-		s.check(s.startMetrics(ctx, metricsTo, service))
+	if metricsTo.on || config.Reader != nil {
+		s.startMetrics(ctx, metricsTo, service, config.Reader)
 	}
 	return s
 }
@@ -102,19 +106,31 @@ func (s *Session) startTraces(ctx context.Context, to destination, service *reso
 	parent := propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{
 		"traceparent": strings.TrimSpace(os.Getenv("TRACEPARENT")), "tracestate": os.Getenv("TRACESTATE"),
 	})
-	_, s.span = provider.Tracer(scope).Start(parent, name)
+	s.span = trace.SpanFromContext(parent)
+	if name != "" {
+		_, s.span = provider.Tracer(scope).Start(parent, name)
+	}
 	return nil
 }
 
-func (s *Session) startMetrics(ctx context.Context, to destination, service *resource.Resource) error {
-	exporter, err := metricExporter(ctx, to)
-	if err != nil {
-		return err
+func (s *Session) startMetrics(ctx context.Context, to destination, service *resource.Resource, also sdkmetric.Reader) {
+	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithCardinalityLimit(maxSeries)}
+	if also != nil {
+		options = append(options, sdkmetric.WithReader(also))
 	}
-	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)), sdkmetric.WithResource(service))
+	if to.on {
+		exporter, err := metricExporter(ctx, to)
+		s.check(err)
+		if err == nil {
+			options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
+		}
+	}
+	provider := sdkmetric.NewMeterProvider(options...)
 	s.metrics, s.shutdowns = provider, append(s.shutdowns, provider.Shutdown)
-	return nil
 }
+
+// Meter returns the one for the command's own metrics.
+func (s *Session) Meter() metric.Meter { return s.metrics.Meter(scope) }
 
 // Option makes a transport report to the session.
 func (s *Session) Option() transport.Option {

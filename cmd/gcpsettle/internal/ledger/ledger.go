@@ -27,6 +27,8 @@ type Ledger struct {
 	// OnRunning, if set, gets each new entry that can be followed. It must not
 	// block or call the ledger.
 	OnRunning func(*Entry)
+	// Expires makes it forget old entries, as one that is kept for weeks must.
+	Expires bool
 
 	ticks   atomic.Int64
 	anyLost atomic.Bool
@@ -40,6 +42,9 @@ type Ledger struct {
 	latest   map[string]*Entry         // by target
 	lastPoll map[Method]time.Time
 	open     int
+	ended    report.Outcomes // of all that there have been
+	expired  report.Expired
+	kept     int      // how many entries the last expiry left
 	inDoubt  []*Entry // creates that got a server error, and so have no operation
 }
 
@@ -70,6 +75,8 @@ type Entry struct {
 	polled time.Time
 	// dropped says that another entry stands for its change.
 	dropped bool
+	// cleared says that the command has since deleted its resource. expired says that it is no longer in the ledger.
+	cleared, expired bool
 }
 
 // Started notes an operation whose end the command has not been given.
@@ -136,6 +143,9 @@ func (l *Ledger) entryOf(call *Call, change change, op opwatch.Operation) *Entry
 		l.awaited, l.latest, l.lastPoll = map[apicall.OpID][]*Entry{}, map[string]*Entry{}, map[Method]time.Time{}
 		l.seen, l.lost = map[start]*Entry{}, map[apicall.Digest]*Entry{}
 	}
+	if l.Expires && len(l.entries) >= l.kept+expireEvery {
+		l.expire()
+	}
 	l.dropDoubt(&change.subject)
 	change.answered, change.cameDone = l.tick(), op.Done
 	e := &Entry{result: report.Noted{Operation: report.Of(op, nil)}, op: &op, poller: call.Poller, method: call.Route.Name, change: change}
@@ -166,6 +176,7 @@ func (l *Ledger) close(e *Entry, result report.Operation, document []byte) bool 
 		e.change.subject.reader = unique.Handle[reader]{}
 	}
 	l.open--
+	l.ended.Add(result.Outcome)
 	return true
 }
 
@@ -223,6 +234,13 @@ func (l *Ledger) Open() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.open
+}
+
+// Outcomes counts the operations that have ended so far, and those of them that have expired.
+func (l *Ledger) Outcomes() (report.Outcomes, report.Expired) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.ended, l.expired
 }
 
 // Operations returns every operation. None may be open.

@@ -56,7 +56,7 @@ func (l *Ledger) LeftBehind(commandFailed bool) (left []Leftover) {
 func causeOf(e *Entry, commandFailed bool) report.Cause {
 	failed, effect := e.result.Outcome == report.Failed, e.change.subject.effect
 	switch {
-	case e.change.dryRun, e.result.MadeGood:
+	case e.change.dryRun, e.result.MadeGood, e.cleared:
 	case failed && effect == creates && !failedOnlyWith(e, "ALREADY_EXISTS"): // then the resource is someone else's
 		return report.CreateFailed
 	case failed && effect == deletes && !failedOnlyWith(e, "NOT_FOUND"):

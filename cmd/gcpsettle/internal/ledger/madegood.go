@@ -154,7 +154,7 @@ func markMadeGood(entries []*Entry) {
 		switch {
 		case e.change.intent == intent{}:
 		case e.result.Outcome == report.Failed:
-			e.result.MadeGood = last != nil && last.follows(&e.change)
+			e.result.MadeGood = e.result.MadeGood || last != nil && last.follows(&e.change) // an earlier success may have expired
 		case e.result.Outcome == report.Succeeded && (last == nil || e.change.sent > last.sent):
 			lastSuccess[e.change.intent] = &e.change
 		}

@@ -5,12 +5,14 @@ import (
 	"time"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
+	"github.com/gcpsettle/gcpsettle/internal/ttl"
 )
 
 // What keeps failures from burying the child's output.
 const (
 	failureRepeat     = time.Minute
 	failuresPerMinute = 20
+	failureMemory     = 24 * time.Hour
 )
 
 // Failures returns a function that prints a failed operation at once. One with the
@@ -22,7 +24,7 @@ func (p *Printer) Failures() func(report.Operation) {
 	}
 	var (
 		mu      sync.Mutex
-		tallies = map[report.Failure]tally{}
+		tallies ttl.Map[report.Failure, tally]
 		minute  time.Time // when the first of the lines was printed
 		lines   int
 	)
@@ -33,7 +35,7 @@ func (p *Printer) Failures() func(report.Operation) {
 			minute, lines = time.Now(), 0
 		}
 		failure := op.Failure()
-		t := tallies[failure]
+		t, _ := tallies.Get(failure)
 		t.count++
 		switch {
 		case time.Since(t.printed) < failureRepeat:
@@ -44,6 +46,6 @@ func (p *Printer) Failures() func(report.Operation) {
 			lines++
 			p.Print("more operations are failing; the report at the end has them")
 		}
-		tallies[failure] = t
+		tallies.Put(failure, t, time.Now().Add(failureMemory))
 	}
 }

@@ -7,12 +7,13 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 	"unicode"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 )
 
-// maxWarnings keeps a broken network from burying the child's output.
+// maxWarnings is for each hour. It keeps a broken network from burying the child's output.
 const maxWarnings = 10
 
 // A Printer writes lines. It is safe for concurrent use.
@@ -20,6 +21,7 @@ type Printer struct {
 	mu     sync.Mutex
 	out    io.Writer
 	warned map[string]bool
+	since  time.Time // when the first of those was printed
 }
 
 // NewPrinter returns a printer that writes to out.
@@ -34,11 +36,15 @@ func (p *Printer) Print(texts ...string) {
 	}
 }
 
-// Warn prints a text unless it has been printed before.
+// Warn prints a text unless it has been printed lately.
 func (p *Printer) Warn(text string) { p.once(text, text) }
 
 func (p *Printer) once(topic, text string) {
 	p.mu.Lock()
+	if time.Since(p.since) > time.Hour {
+		p.since = time.Now()
+		clear(p.warned)
+	}
 	fresh := !p.warned[topic] && len(p.warned) < maxWarnings
 	if fresh {
 		p.warned[topic] = true

@@ -11,13 +11,13 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
 	socks "golang.org/x/net/proxy"
 
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/rpc"
+	"github.com/gcpsettle/gcpsettle/internal/ttl"
 )
 
 const dialTimeout = 30 * time.Second
@@ -32,7 +32,7 @@ type Network struct {
 
 	google googleTransports
 	other  *http.Transport
-	named  sync.Map // from a host to the googleTransports that reach it at other addresses
+	named  ttl.Map[string, googleTransports] // for each host that is reached at other addresses
 }
 
 // googleTransports holds the connections to Google. gRPC needs HTTP/2, even without TLS.
@@ -110,11 +110,12 @@ func (n *Network) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (n *Network) transportsFor(host string) googleTransports {
-	known, ok := n.named.Load(host)
+	transports, ok := n.named.Get(host)
 	if !ok {
-		known, _ = n.named.LoadOrStore(host, n.newGoogleTransports(host))
+		transports = n.newGoogleTransports(host)
 	}
-	return known.(googleTransports)
+	n.named.Put(host, transports, time.Now().Add(time.Hour)) // its idle connections close long before that
+	return transports
 }
 
 // dial opens a tunnel's far end.

@@ -18,11 +18,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
 
-// Config says what a proxy does with its traffic. Every field is required.
+// Config says what a proxy does with its traffic. Only Port and Local may be left out.
 type Config struct {
 	// Issue returns a certificate for an intercepted host.
 	Issue func(host string) (*tls.Certificate, error)
@@ -32,6 +33,10 @@ type Config struct {
 	Network *Network
 	// Warn tells the user why a connection failed, which the child cannot know.
 	Warn func(text string)
+	// Port is the one to listen on, or 0 for any that is free.
+	Port uint16
+	// Local answers the requests that are for the proxy itself, and have its password.
+	Local http.Handler
 }
 
 // A Proxy serves on loopback until it is closed.
@@ -50,9 +55,9 @@ type Proxy struct {
 	handlers sync.WaitGroup
 }
 
-// Start starts a proxy on a free loopback port.
+// Start starts a proxy on loopback.
 func Start(config Config) (*Proxy, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", config.Port))
 	if err != nil {
 		return nil, fmt.Errorf("starting the proxy: %w", err)
 	}
@@ -62,6 +67,7 @@ func Start(config Config) (*Proxy, error) {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.opened = &connQueue{conns: make(chan net.Conn), done: p.ctx.Done(), addr: listener.Addr()}
 	p.front, p.inner = p.newServer(p.serveFront), p.newServer(p.serveInner)
+	p.front.ReadHeaderTimeout = time.Minute // for a connection that never shows the password
 	p.inner.ConnContext = withDestination
 	go func() { _ = p.front.Serve(listener) }()
 	go func() { _ = p.inner.Serve(p.opened) }()
@@ -109,8 +115,14 @@ func (p *Proxy) enter() bool {
 }
 
 func (p *Proxy) serveFront(w http.ResponseWriter, r *http.Request) {
+	local := p.config.Local != nil && r.Method != http.MethodConnect && !r.URL.IsAbs()
 	switch {
-	case !p.authorized(r):
+	case local && p.hasPassword(r, "Authorization"):
+		p.config.Local.ServeHTTP(w, r)
+	case local:
+		w.Header().Set("WWW-Authenticate", `Basic realm="gcpsettle"`)
+		http.Error(w, "gcpsettle: send the user and password that are in HTTPS_PROXY", http.StatusUnauthorized)
+	case !p.hasPassword(r, "Proxy-Authorization"):
 		w.Header().Set("Proxy-Authenticate", `Basic realm="gcpsettle"`)
 		http.Error(w, "gcpsettle: send the user and password that are in HTTPS_PROXY", http.StatusProxyAuthRequired)
 	case r.Method == http.MethodConnect:
@@ -125,8 +137,8 @@ func (p *Proxy) serveFront(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p *Proxy) authorized(r *http.Request) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Proxy-Authorization"), " ")
+func (p *Proxy) hasPassword(r *http.Request, header string) bool {
+	scheme, given, _ := strings.Cut(r.Header.Get(header), " ")
 	return strings.EqualFold(scheme, "Basic") && subtle.ConstantTimeCompare([]byte(given), []byte(basic(p.url.User))) == 1
 }
 

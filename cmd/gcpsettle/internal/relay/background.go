@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/apicall"
 	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/internal/ttl"
+	"github.com/gcpsettle/gcpsettle/opwatch"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 	"github.com/gcpsettle/gcpsettle/transport"
 )
@@ -32,6 +34,8 @@ const (
 	busyGap = 10 * time.Second
 	// quotaWindow is how long a call may have to wait for a quota that a poll has spent.
 	quotaWindow = time.Minute
+	// pollingFor is how long after its last poll of a service the child may still need that quota at short notice.
+	pollingFor = 30 * time.Minute
 	// abandonedAfter is how long after the child's last poll an operation counts as
 	// left. Compute holds a poll for up to two minutes.
 	abandonedAfter = 3 * time.Minute
@@ -79,7 +83,27 @@ func (b *background) start(ctx context.Context) {
 func (b *background) stop() {
 	b.cancel()
 	b.running.Wait()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	clear(b.lanes[:])
+}
+
+// dropEnded frees the turns of operations that have ended. While new ones come faster than they can be polled, the later lanes do not move.
+func (b *background) dropEnded() {
+	// The ledger's lock comes before this one, since it is held while a turn is added.
+	b.mu.Lock()
+	turns := slices.Concat(b.lanes[:]...)
+	b.mu.Unlock()
+	ended := map[*ledger.Entry]bool{}
+	for _, t := range turns {
+		_, open := b.relay.ledger.Pending(t.entry)
+		ended[t.entry] = !open
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i, lane := range b.lanes {
+		b.lanes[i] = slices.DeleteFunc(lane, func(t turn) bool { return ended[t.entry] })
+	}
 }
 
 func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e}, 0) }
@@ -163,16 +187,22 @@ func (b *background) poll(ctx context.Context, t turn, service string) {
 		return
 	}
 	b.spent.Put(service, struct{}{}, time.Now().Add(refusalCooldown))
-	// A target's state is read only at the end, when it is known what else the child did to it.
-	op, _, err := b.relay.pollOnce(ctx, p, true)
+	// A target's state is read last: in a run only at the end, when it is known what else the child did to it.
+	lasting := b.relay.config.Lasting
+	readsTarget := lasting && p.Operation.Done
+	op, state, err := b.relay.pollOnce(ctx, p, !readsTarget || p.Superseded)
+	settled := readsTarget && (state == opwatch.Succeeded || report.Of(op, err).Outcome == report.Failed)
 	if isRefused(err) {
 		b.refused(service)
 	} else if isLasting(err) {
 		t.failures++
 	}
 	switch {
-	case op.Done && op.Err() == nil && service == "container":
+	case op.Done && op.Err() == nil && service == "container" && !settled:
 		book.Advance(t.entry, op)
+		if lasting && t.failures < maxFailures {
+			b.schedule(t, len(pauses))
+		}
 	case op.Done:
 		if result, news := book.Followed(t.entry, op, err); news && result.Outcome == report.Failed {
 			b.relay.config.OnFailure(result)
@@ -188,7 +218,7 @@ func isWatched(p ledger.Pending) bool { return time.Since(p.Polled) < abandonedA
 // hasRoom reports whether a service's quota can spare a poll.
 func (b *background) hasRoom(service string) bool {
 	// A child's call that may not wait for the refill would be refused.
-	if b.relay.delays.ofChange(service) <= quotaWindow && !b.relay.ledger.LastPoll(ledger.Method{Service: service}).IsZero() {
+	if b.relay.delays.ofChange(service) <= quotaWindow && time.Since(b.relay.ledger.LastPoll(ledger.Method{Service: service})) < pollingFor {
 		return false
 	}
 	_, refused := b.coolingDown.Get(service)

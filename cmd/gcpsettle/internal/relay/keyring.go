@@ -4,11 +4,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/internal/ttl"
 )
-
-// longestToken is the longest life that Google gives an access token.
-const longestToken = 12 * time.Hour
 
 // A scope is where a token is known to work.
 type scope struct{ host, project string }
@@ -24,7 +22,7 @@ type keyring struct {
 
 func (k *keyring) note(req *http.Request, where scope) {
 	if token := req.Header.Get("Authorization"); token != "" && where.project != "" {
-		k.latest.Put(where, token, time.Now().Add(longestToken))
+		k.latest.Put(where, token, time.Now().Add(ledger.LongestToken))
 	}
 }
 
@@ -38,7 +36,7 @@ func (k *keyring) poll(base http.RoundTripper, req *http.Request, where scope) (
 	}
 	resp, err := base.RoundTrip(req)
 	if err == nil && resp.StatusCode == http.StatusUnauthorized && own != "" {
-		k.expired.Put(own, struct{}{}, time.Now().Add(longestToken))
+		k.expired.Put(own, struct{}{}, time.Now().Add(ledger.LongestToken))
 	}
 	return resp, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/ledger"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/report"
 	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/rpc"
+	"github.com/gcpsettle/gcpsettle/internal/timelimit"
 	"github.com/gcpsettle/gcpsettle/ratelimit"
 	"github.com/gcpsettle/gcpsettle/transport"
 )
@@ -29,6 +30,8 @@ type Config struct {
 	MaxDelay time.Duration
 	// Background follows, while the child runs, the operations that it does not poll.
 	Background bool
+	// Lasting is for a relay that may be used for weeks. Old operations expire, so none is left to be looked at in the end.
+	Lasting bool
 	// OnFailure, if not nil, gets each failure that the child is not asking after,
 	// unless the run is about to end.
 	OnFailure func(report.Operation)
@@ -82,7 +85,19 @@ func New(ctx context.Context, config Config) *Relay {
 		r.ledger.OnRunning = r.background.add
 		r.background.start(ctx)
 	}
+	if config.Lasting {
+		r.ledger.Expires = true
+		go r.expire(ctx)
+	}
 	return r
+}
+
+// expire frees old operations when few new ones come.
+func (r *Relay) expire(ctx context.Context) {
+	for timelimit.Sleep(ctx, time.Hour) == nil {
+		r.ledger.Expire()
+		r.background.dropEnded()
+	}
 }
 
 // RoundTrip makes one of the child's calls, and notes what it starts or ends.

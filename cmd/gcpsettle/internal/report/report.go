@@ -118,7 +118,7 @@ type Calls struct {
 	// GRPC is how many gRPC calls went by unchecked: streams, and methods that are
 	// not known. They are not in the total.
 	GRPC int `json:"grpc,omitempty"`
-	// Oversized is how many batches and gRPC messages went by unchecked for their size.
+	// Oversized is how many batches and gRPC messages went by unchecked for their size, or since a batch could not be read.
 	Oversized int `json:"oversized,omitempty"`
 }
 
@@ -143,6 +143,7 @@ type Run struct {
 	Quotas     []Quota    `json:"quotas,omitempty"`
 	Slowest    []Slow     `json:"slowest,omitempty"`
 	LeftBehind []Leftover `json:"leftBehind,omitempty"`
+	Expired    Expired    `json:"expired,omitzero"`
 }
 
 // NewRun judges a run. A command's own failure always stands.

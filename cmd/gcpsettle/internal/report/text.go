@@ -34,7 +34,7 @@ func (r Run) Lines(resume string) (lines []string) {
 		lines = append(lines, Count(n, "gRPC call")+" went unchecked, since streams and unknown methods are not throttled, resent or followed")
 	}
 	if n := r.Calls.Oversized; n > 0 {
-		lines = append(lines, Count(n, "call")+" went unchecked, since a batch or gRPC message that large is not throttled, resent or followed")
+		lines = append(lines, Count(n, "call")+" went unchecked, since a batch or gRPC message that is too large or unreadable is not throttled, resent or followed")
 	}
 	lines = slices.Concat(lines, r.quotaLines(), r.slowLines())
 	notable, followed := group(r.Operations)
@@ -46,6 +46,9 @@ func (r Run) Lines(resume string) (lines []string) {
 	}
 	if more := len(notable) - maxOperations; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more; --report FILE lists them all", more))
+	}
+	if r.Expired.Failed+r.Expired.Unfinished > 0 {
+		lines = append(lines, r.Expired.line())
 	}
 	return append(lines, r.LeftBehindLines()...)
 }
@@ -61,6 +64,9 @@ type Finding struct {
 func (r Run) Findings() (all []Finding) {
 	if n := r.Calls.NeverSucceeded; n > 0 {
 		all = append(all, Finding{neverSucceeded(n), true})
+	}
+	if r.Expired.Failed+r.Expired.Unfinished > 0 {
+		all = append(all, Finding{r.Expired.line(), r.Expired.Overlooked > 0})
 	}
 	notable, _ := group(r.Operations)
 	for _, ops := range notable {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 const gcloudVariable = "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE"
@@ -53,13 +54,10 @@ type Bundles struct {
 	dir string
 }
 
-// Write puts a bundle for each variable in a new temporary directory: what the
-// variable gave trust to before, and then ca.
-func Write(ca []byte, getenv func(string) string) (*Bundles, error) {
-	dir, err := os.MkdirTemp("", "gcpsettle-")
-	if err == nil {
-		dir, err = filepath.Abs(dir) // the child may change directory
-	}
+// Write puts a bundle for each variable in a new directory: what the variable gave trust
+// to before, and then ca. If dir is empty, that is a temporary one.
+func Write(dir string, ca []byte, getenv func(string) string) (*Bundles, error) {
+	dir, err := makeDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("making a directory for the CA certificate: %w", err)
 	}
@@ -99,7 +97,7 @@ func Write(ca []byte, getenv func(string) string) (*Bundles, error) {
 				parts = append(parts, readAll(filepath.SplitList(getenv(name))...))
 			}
 		}
-		file := filepath.Join(dir, strings.ToLower(v.name)+".pem")
+		file := bundleIn(dir, v.name)
 		if err := os.WriteFile(file, certificates(bytes.Join(slices.Concat(parts, [][]byte{ca}), []byte("\n"))), 0o600); err != nil {
 			b.Remove()
 			return nil, fmt.Errorf("writing the CA certificate: %w", err)
@@ -107,6 +105,27 @@ func Write(ca []byte, getenv func(string) string) (*Bundles, error) {
 		b.Env = append(b.Env, v.name+"="+file)
 	}
 	return b, nil
+}
+
+func bundleIn(dir, variable string) string {
+	return filepath.Join(dir, strings.ToLower(variable)+".pem")
+}
+
+// makeDir uses no directory that exists, since another user could own it. It first removes what a killed process has left.
+func makeDir(dir string) (_ string, err error) {
+	if dir == "" {
+		dir, err = os.MkdirTemp("", "gcpsettle-")
+	} else {
+		for _, v := range variables {
+			_ = os.Remove(bundleIn(dir, v.name))
+		}
+		_ = syscall.Rmdir(dir)
+		err = os.Mkdir(dir, 0o700)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(dir) // a client may change directory
 }
 
 // Remove deletes the files.
