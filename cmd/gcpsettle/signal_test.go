@@ -18,8 +18,8 @@ import (
 	"github.com/gcpsettle/gcpsettle/gcptest"
 )
 
-// A session is a process that leads its own session, on a real terminal or on pipes.
-type session struct {
+// A terminalSession is a process that leads its own terminalSession, on a real terminal or on pipes.
+type terminalSession struct {
 	t      *testing.T
 	cmd    *exec.Cmd
 	keys   io.Writer
@@ -27,9 +27,9 @@ type session struct {
 	shown  chan struct{} // closed when all output has come
 }
 
-func startSession(t *testing.T, cmd *exec.Cmd, terminal bool) *session {
+func startSession(t *testing.T, cmd *exec.Cmd, terminal bool) *terminalSession {
 	t.Helper()
-	s := &session{t: t, cmd: cmd, screen: new(screen), shown: make(chan struct{})}
+	s := &terminalSession{t: t, cmd: cmd, screen: new(screen), shown: make(chan struct{})}
 	var err error
 	if terminal {
 		var tty *os.File
@@ -55,9 +55,9 @@ func startSession(t *testing.T, cmd *exec.Cmd, terminal bool) *session {
 	return s
 }
 
-func (s *session) await(text string) { s.t.Helper(); s.screen.await(s.t, text) }
+func (s *terminalSession) await(text string) { s.t.Helper(); s.screen.await(s.t, text) }
 
-func (s *session) press(keys string) {
+func (s *terminalSession) press(keys string) {
 	s.t.Helper()
 	if _, err := io.WriteString(s.keys, keys); err != nil {
 		s.t.Fatal(err)
@@ -65,7 +65,7 @@ func (s *session) press(keys string) {
 }
 
 // kill signals the process, or with a negative sign its group.
-func (s *session) kill(sign int, sig syscall.Signal) {
+func (s *terminalSession) kill(sign int, sig syscall.Signal) {
 	s.t.Helper()
 	if err := syscall.Kill(sign*s.cmd.Process.Pid, sig); err != nil {
 		s.t.Fatal(err)
@@ -73,7 +73,7 @@ func (s *session) kill(sign int, sig syscall.Signal) {
 }
 
 // end returns "exit status N" or "signal: NAME".
-func (s *session) end() string {
+func (s *terminalSession) end() string {
 	_ = s.cmd.Wait() // the state says the same
 	<-s.shown
 	return s.cmd.ProcessState.String()
@@ -84,16 +84,16 @@ func TestASignalReachesTheChildOnce(t *testing.T) {
 	for _, tt := range []struct {
 		name     string
 		terminal bool
-		send     func(*session)
+		send     func(*terminalSession)
 		want     string
 	}{
-		{"Ctrl-C", true, func(s *session) { s.press("\x03") }, "interrupt"},
-		{"SIGINT to the wrapper on a terminal", true, func(s *session) { s.kill(1, syscall.SIGINT) }, "interrupt"},
-		{"SIGTERM to the wrapper on a terminal", true, func(s *session) { s.kill(1, syscall.SIGTERM) }, "terminated"},
-		{"SIGINT to the wrapper", false, func(s *session) { s.kill(1, syscall.SIGINT) }, "interrupt"},
-		{"SIGHUP to the wrapper", false, func(s *session) { s.kill(1, syscall.SIGHUP) }, "hangup"},
-		{"SIGINT to the group", false, func(s *session) { s.kill(-1, syscall.SIGINT) }, "interrupt"},
-		{"SIGTERM to the group", false, func(s *session) { s.kill(-1, syscall.SIGTERM) }, "terminated"},
+		{"Ctrl-C", true, func(s *terminalSession) { s.press("\x03") }, "interrupt"},
+		{"SIGINT to the wrapper on a terminal", true, func(s *terminalSession) { s.kill(1, syscall.SIGINT) }, "interrupt"},
+		{"SIGTERM to the wrapper on a terminal", true, func(s *terminalSession) { s.kill(1, syscall.SIGTERM) }, "terminated"},
+		{"SIGINT to the wrapper", false, func(s *terminalSession) { s.kill(1, syscall.SIGINT) }, "interrupt"},
+		{"SIGHUP to the wrapper", false, func(s *terminalSession) { s.kill(1, syscall.SIGHUP) }, "hangup"},
+		{"SIGINT to the group", false, func(s *terminalSession) { s.kill(-1, syscall.SIGINT) }, "interrupt"},
+		{"SIGTERM to the group", false, func(s *terminalSession) { s.kill(-1, syscall.SIGTERM) }, "terminated"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
@@ -133,7 +133,7 @@ func TestASignalIsPassedOnWhateverBefellTheWitness(t *testing.T) {
 }
 
 // child returns the ID of the process's child with this name.
-func (s *session) child(name string) int {
+func (s *terminalSession) child(name string) int {
 	s.t.Helper()
 	files, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is well formed
 	for _, file := range files {

@@ -24,7 +24,7 @@ func newCA(t *testing.T) []byte {
 // writeBundles returns the bundles for an environment, and each variable's file.
 func writeBundles(t *testing.T, ca []byte, env map[string]string) (*Bundles, map[string][]byte) {
 	t.Helper()
-	b, err := Write(ca, func(name string) string { return env[name] })
+	b, err := Write("", ca, func(name string) string { return env[name] })
 	if err != nil {
 		t.Fatal(err)
 	}
