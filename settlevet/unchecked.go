@@ -38,12 +38,17 @@ func checkUnchecked(c *checker) {
 // discardsFailure reports whether call is given an operation, and its only way to tell of a failure is unused.
 func discardsFailure(call ssa.CallInstruction) bool {
 	arguments := flow.Arguments(call)
-	isOperation := func(v ssa.Value) bool { return google.IsOperation(v.Type()) }
+	i := slices.IndexFunc(arguments, func(v ssa.Value) bool { return google.IsOperation(v.Type()) })
 	// After Poll, a later Wait still gives the failure.
-	return slices.ContainsFunc(arguments, isOperation) && !slices.ContainsFunc(arguments, isChannel) &&
-		flow.CalleeName(call) != "Poll" &&
-		flow.Returns(call.Common().Signature(), flow.IsError) && len(flow.Uses(flow.Errors(call)...)) == 0 &&
-		!slices.ContainsFunc(flow.Uses(flow.Results(call)...), func(use flow.Use) bool { return google.IsErrorField(use.Field) })
+	if i < 0 || slices.ContainsFunc(arguments, isChannel) || flow.CalleeName(call) == "Poll" {
+		return false
+	}
+	if !flow.Returns(call.Common().Signature(), flow.IsError) || len(flow.Uses(flow.Errors(call)...)) > 0 {
+		return false
+	}
+	// A wait may return the operation, or update the one that it was given.
+	uses := flow.Uses(append(flow.Results(call), flow.Origins(arguments[i])...)...)
+	return !slices.ContainsFunc(uses, func(use flow.Use) bool { return google.IsErrorField(use.Field) })
 }
 
 // readsOnlyStatus reports whether call reads an operation in order to wait, and nothing reads its error.
@@ -52,7 +57,7 @@ func (c *checker) readsOnlyStatus(call ssa.CallInstruction) bool {
 		return false
 	}
 	read := c.readingOf(flow.Results(call), map[*ssa.Function]bool{})
-	if read.escapes || c.Function(flow.Outermost(call)).Has(operations.ReadsError) {
+	if read.failure || c.isReadAgain(call) {
 		return false
 	}
 	if c.Callee(call).Has(operations.Blocks) || read.status && operations.Repeats(call) {
@@ -64,10 +69,28 @@ func (c *checker) readsOnlyStatus(call ssa.CallInstruction) bool {
 	})
 }
 
+// isReadAgain reports whether a later read may look at the error, before the next change starts.
+func (c *checker) isReadAgain(poll ssa.CallInstruction) bool {
+	isChange := func(instr ssa.Instruction) bool {
+		call, ok := instr.(ssa.CallInstruction)
+		return ok && c.Callee(call).Has(operations.Changes)
+	}
+	for later := range flow.Calls(flow.Outermost(poll)) {
+		callee := c.Callee(later)
+		if !callee.Has(operations.Polls) || later.Parent() == poll.Parent() && !flow.ReachesWithout(poll, later, isChange) {
+			continue
+		}
+		if callee.Has(operations.ReadsError) || c.readingOf(flow.Results(later), map[*ssa.Function]bool{}).failure {
+			return true
+		}
+	}
+	return false
+}
+
 // A reading is what is done with an operation that was read.
 type reading struct {
 	status  bool // its status is tested or returned
-	escapes bool // it goes where its error may be read
+	failure bool // its error is read, or it goes where that may be
 }
 
 func (c *checker) readingOf(values []ssa.Value, seen map[*ssa.Function]bool) reading {
@@ -76,12 +99,14 @@ func (c *checker) readingOf(values []ssa.Value, seen map[*ssa.Function]bool) rea
 		switch {
 		case google.IsStatusField(use.Field):
 			read.status = read.status || use.Kind == flow.Tested || use.Kind == flow.Returned
+		case google.IsErrorField(use.Field):
+			read.failure = true
 		case use.Field != "" || flow.IsBool(use.Value.Type()):
 		case use.Kind == flow.Stored || use.Kind == flow.Returned:
-			read.escapes = true
+			read.failure = true
 		case use.Kind == flow.Passed:
 			inner := c.readingBy(use, seen)
-			read = reading{read.status || inner.status, read.escapes || inner.escapes}
+			read = reading{read.status || inner.status, read.failure || inner.failure}
 		}
 	}
 	return read
@@ -91,7 +116,7 @@ func (c *checker) readingOf(values []ssa.Value, seen map[*ssa.Function]bool) rea
 func (c *checker) readingBy(use flow.Use, seen map[*ssa.Function]bool) reading {
 	bodies := c.Bodies(use.Call())
 	if len(bodies) != 1 || len(bodies[0].Params) != len(flow.Arguments(use.Call())) {
-		return reading{escapes: true}
+		return reading{failure: true}
 	}
 	if seen[bodies[0]] {
 		return reading{}

@@ -64,6 +64,25 @@ func loopChecked(gke *container.Client, name string) error {
 	}
 }
 
+func checksOnlyTheSecond() bool {
+	first, _ := cloud.Insert("a")
+	svc.ZoneOperations.Wait(first.Name).Do() // want `Error is never read`
+	second, _ := cloud.Insert("b")
+	second, _ = svc.ZoneOperations.Wait(second.Name).Do()
+	return second.Error == nil
+}
+
+func readsAgain(name string) bool {
+	svc.ZoneOperations.Wait(name).Do()
+	op, _ := svc.ZoneOperations.Get(name).Do()
+	return op.Error == nil
+}
+
+func readsAfterWaiting(op *compute.Operation) bool {
+	_ = cloud.Wait(op)
+	return op.Error == nil
+}
+
 func isDone(op *compute.Operation) bool { return op.Status == "DONE" }
 
 func callback(name string) error {
@@ -149,4 +168,10 @@ func heardAfterJoining() error {
 func heardInLog() {
 	op, _ := cloud.Insert("a")
 	go func() { log.Print(cloud.Wait(op)) }()
+}
+
+// Other functions of this package read the error.
+func hasEnded(name string) (bool, error) {
+	op, err := svc.ZoneOperations.Get(name).Do()
+	return err == nil && op.Status == "DONE", err
 }
