@@ -43,6 +43,9 @@ func (c *checker) describe(call *ast.CallExpr) string {
 		}
 		receiver = inner.Fun
 	}
+	if google.IsBuilder(c.pass.TypesInfo.TypeOf(method.X)) {
+		return types.ExprString(receiver) + ".Do" // a request that was made earlier
+	}
 	if selector, ok := receiver.(*ast.SelectorExpr); ok {
 		receiver = selector.Sel
 	}

@@ -79,6 +79,9 @@ func aliases(address ssa.Value) []ssa.Value {
 		return withCaptures(address)
 	case *ssa.FreeVar:
 		literal := address.Parent()
+		if literal.Parent() == nil {
+			return nil // the receiver of a method value
+		}
 		for instr := range Instructions(literal.Parent()) {
 			if closure, ok := instr.(*ssa.MakeClosure); ok && closure.Fn == literal {
 				return aliases(closure.Bindings[slices.Index(literal.FreeVars, address)])

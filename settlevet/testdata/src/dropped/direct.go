@@ -34,6 +34,11 @@ func discarded() {
 	gke.CreateCluster(ctx)                         // want `nobody waits`
 }
 
+func builtEarlier() {
+	insert := svc.Disks.Insert("a")
+	insert.Context(ctx).Do() // want `^insert.Do starts`
+}
+
 func reads() {
 	svc.Disks.Get("a").Do()
 	svc.ZoneOperations.Get("a").Do()
