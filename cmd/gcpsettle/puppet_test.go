@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,7 +16,11 @@ import (
 	"strings"
 	"syscall"
 
+	container "cloud.google.com/go/container/apiv1"
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"golang.org/x/oauth2"
 	"golang.org/x/term"
+	"google.golang.org/api/option"
 )
 
 // playPuppet is a child that does what its arguments say, in order.
@@ -29,6 +34,8 @@ func playPuppet(steps []string) {
 			link = puppetCall(http.MethodPost, disksURL, `{"name":"`+arg+`"}`)
 		case "firewall":
 			puppetCall(http.MethodPost, "https://compute.googleapis.com/compute/v1/projects/demo/global/firewalls", `{"name":"`+arg+`"}`)
+		case "cluster":
+			puppetCreateCluster(arg)
 		case "poll":
 			puppetCall(http.MethodPost, link+"/wait", "")
 		case "list":
@@ -49,6 +56,17 @@ func playPuppet(steps []string) {
 		default:
 			log.Fatal("unknown step ", step)
 		}
+	}
+}
+
+// puppetCreateCluster starts a cluster over gRPC, and drops its operation.
+func puppetCreateCluster(name string) {
+	client, err := container.NewClusterManagerClient(context.Background(), option.WithTokenSource(oauth2.StaticTokenSource(&oauth2.Token{AccessToken: testToken})))
+	if err == nil {
+		_, err = client.CreateCluster(context.Background(), &containerpb.CreateClusterRequest{Parent: demoRegion, Cluster: &containerpb.Cluster{Name: name}})
+	}
+	if err != nil {
+		log.Fatal(err)
 	}
 }
 

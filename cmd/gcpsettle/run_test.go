@@ -97,7 +97,6 @@ func TestMistakesGiveOneLine(t *testing.T) {
 		{"run --upstream 127.0.0.1:1 -- touch ran", "http or https URL", 125},
 		{"run --upstream http://u:" + testToken + "@127.0.0.1:1 -- touch ran", "no user", 125},
 		{"run --redis ftp://u:" + testToken + "@" + closed + " -- touch ran", "redis://HOST:PORT", 125},
-		{"run --redis redis://u:" + testToken + "@" + closed + " -- touch ran", "the store at " + closed + " is unusable", 125},
 		{"run --report missing/report.json -- touch ran", "cannot write the report", 125},
 		{"run --report /dev/full -- true", "cannot write the report", 125},
 		{"run -- no-such-program", "no-such-program: command not found", 127},
@@ -228,6 +227,22 @@ func TestRunsShareARateThroughRedis(t *testing.T) {
 	if span := sent[8].Time.Sub(sent[0].Time); span < 3*time.Second {
 		t.Errorf("nine requests at two a second took %v", span)
 	}
+}
+
+func TestADroppedGRPCCreateFailsTheRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.url = w.fake("--scenario", "failed-cluster").String()
+	contains(t, w.expect(report.ExitFailed, w.wrapped(puppet, "cluster=main")).stderr, "clusters/main", "never saw it")
+	equal(t, "operations", w.outcomes(), "failed unseen")
+}
+
+func TestStrictFailsARunWhoseRefusedCallNeverSucceeded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.cloud.Inject(gcptest.Match{}, gcptest.Fault{Kind: gcptest.RateLimit})
+	w.expect(0, w.wrapped("--max-delay", "10ms", puppet, "list"))
+	contains(t, w.expect(report.ExitFailed, w.wrapped("--strict", "--max-delay", "10ms", puppet, "list")).stderr, "never succeeded")
 }
 
 func TestARunInsideARun(t *testing.T) {

@@ -51,7 +51,7 @@ type session struct {
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	bundles *trust.Bundles
-	network *proxy.Network
+	network http.RoundTripper
 	account *account.Account
 	calls   *relay.Relay
 	proxy   *proxy.Proxy
@@ -112,7 +112,6 @@ type listening struct {
 
 // start makes the proxy listen.
 func (s *session) start(ctx context.Context, how listening) error {
-	s.ctx, s.stop = context.WithCancelCause(s.telemetry.Within(ctx))
 	ca, err := authority.New()
 	if err != nil {
 		return err
@@ -121,23 +120,29 @@ func (s *session) start(ctx context.Context, how listening) error {
 	if err != nil {
 		return err
 	}
+	network := proxy.NewNetwork(os.Getenv, s.bundles.Roots, s.upstream)
+	s.startRelay(ctx, network, how.lasting)
+	s.proxy, err = proxy.Start(proxy.Config{Issue: ca.Issue, Calls: s.calls, Network: network, Warn: s.stderr.Warn, Port: how.port, Local: how.local})
+	return err
+}
+
+func (s *session) startRelay(ctx context.Context, network http.RoundTripper, lasting bool) {
+	s.ctx, s.stop = context.WithCancelCause(s.telemetry.Within(ctx))
 	tally := account.Config{Telemetry: s.telemetry, FixedRate: s.flags.rate > 0}
 	if s.flags.verbose {
 		tally.Verbose = s.stderr
 	}
-	s.network, s.account = proxy.NewNetwork(os.Getenv, s.bundles.Roots, s.upstream), account.New(tally)
+	s.network, s.account = network, account.New(tally)
 	config := relay.Config{
 		Base: s.network, Limiter: s.limiter, Hold: s.flags.hold, MaxDelay: time.Duration(s.flags.maxDelay),
-		Background: s.flags.follow > 0, Lasting: how.lasting, OnFailure: s.stderr.Failures(),
+		Background: s.flags.follow > 0, Lasting: lasting, OnFailure: s.stderr.Failures(),
 		OnResend: s.stderr.Resending, OnQueue: s.stderr.Queues(float64(s.flags.rate)),
 		Meter: s.account, Options: s.account.Options(),
 	}
-	if !how.lasting {
+	if !lasting {
 		config.OnLongRun = collectSooner
 	}
 	s.calls = relay.New(s.ctx, config)
-	s.proxy, err = proxy.Start(proxy.Config{Issue: ca.Issue, Calls: s.calls, Network: s.network, Warn: s.stderr.Warn, Port: how.port, Local: how.local})
-	return err
 }
 
 // env returns the variables that a client needs, as NAME=VALUE.

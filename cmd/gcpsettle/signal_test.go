@@ -18,7 +18,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/gcptest"
 )
 
-// A terminalSession is a process that leads its own terminalSession, on a real terminal or on pipes.
+// A terminalSession is a process that leads its own session, on a real terminal or on pipes.
 type terminalSession struct {
 	t      *testing.T
 	cmd    *exec.Cmd
