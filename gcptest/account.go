@@ -22,6 +22,28 @@ func accountEmail(id, project string) string {
 	return id + "@" + project + ".iam.gserviceaccount.com"
 }
 
+const defaultAccountSuffix = "-compute@developer.gserviceaccount.com"
+
+// defaultAccount is the email of the account that Compute gives each project.
+func defaultAccount(project string) string { return numberOf(project) + defaultAccountSuffix }
+
+// ensureDefaultAccount makes a project's default account when it is first asked for by name.
+func (s *Server) ensureDefaultAccount(project, email string) {
+	if project == anyProject {
+		project = s.projects[strings.TrimSuffix(email, defaultAccountSuffix)]
+	}
+	if project == "" || email != defaultAccount(project) || s.accounts[email] != nil {
+		return
+	}
+	r := &resource{
+		name: "projects/" + project + "/serviceAccounts/" + email, kind: accountKind, project: project, id: s.nextID(), side: true,
+		doc: document{"displayName": encode("Compute Engine default service account")},
+	}
+	r.doc.fill(accountKind.defaults)
+	s.initAccount(r)
+	s.store.put(r)
+}
+
 func (s *Server) initAccount(r *resource) {
 	email := path.Base(r.name)
 	r.doc.set("name", r.name)

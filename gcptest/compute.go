@@ -1,6 +1,7 @@
 package gcptest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
@@ -26,6 +27,9 @@ func (c *call) link(name string) string {
 func routeCompute(c *call, p []string) {
 	if routePlaces(c, p[2:]) || len(p) < 4 {
 		return
+	}
+	if bytes.Contains(c.body, []byte("null")) {
+		c.doc.dropNullItems()
 	}
 	var where scope
 	depth := 4
@@ -147,7 +151,7 @@ func patchCompute(s *Server, c *call, r *resource) reply {
 func (s *Server) edit(c *call, r *resource, apply func(document)) reply {
 	draft := maps.Clone(r.doc)
 	apply(draft)
-	if rep, ok := s.usable(c, slices.DeleteFunc(references(r, draft), func(name string) bool {
+	if rep, ok := s.usable(c, slices.DeleteFunc(s.references(r, draft), func(name string) bool {
 		return slices.Contains(r.uses, name)
 	})); !ok {
 		return rep
@@ -157,7 +161,7 @@ func (s *Server) edit(c *call, r *resource, apply func(document)) reply {
 			s.members(r)
 		}
 		apply(r.doc)
-		s.store.use(r, references(r, r.doc))
+		s.store.use(r, s.references(r, r.doc))
 		r.releaseDisks()
 	}})
 }
@@ -187,7 +191,7 @@ func (s *Server) initCompute(c *call, r *resource) {
 	case "addresses":
 		r.doc.fillText("address", publicAddress(r.id))
 	}
-	r.uses = references(r, r.doc)
+	r.uses = s.references(r, r.doc)
 }
 
 // publicAddress is an address in a range that is kept for documentation.
@@ -208,12 +212,28 @@ func fullName(project, ref, scope, collection string) string {
 	return "projects/" + project + "/" + scope + "/" + collection + "/" + ref
 }
 
+// withoutNumber returns the usual name of a resource that may be named by its numeric ID.
+// Terraform names an instance template so.
+func (s *Server) withoutNumber(name string) string {
+	id, err := strconv.ParseUint(path.Base(name), 10, 64)
+	if err != nil || s.store.byName[name] != nil {
+		return name
+	}
+	collection := path.Dir(name)
+	for _, r := range s.store.list(path.Dir(collection), computeKinds[path.Base(collection)]) {
+		if r.id == id {
+			return r.name
+		}
+	}
+	return name
+}
+
 // references names what a resource with this document depends on.
-func references(r *resource, d document) []string {
+func (s *Server) references(r *resource, d document) []string {
 	var names []string
 	add := func(ref, scope, collection string) {
 		if ref != "" {
-			names = append(names, fullName(r.project, ref, scope, collection))
+			names = append(names, s.withoutNumber(fullName(r.project, ref, scope, collection)))
 		}
 	}
 	for _, part := range append(field[[]document](d, "networkInterfaces"), d) {
@@ -222,6 +242,9 @@ func references(r *resource, d document) []string {
 	}
 	for _, disk := range field[[]document](d, "disks") {
 		add(disk.text("source"), "zones/"+r.location, "disks")
+	}
+	for _, version := range field[[]document](d, "versions") {
+		add(version.text("instanceTemplate"), "global", "instanceTemplates")
 	}
 	add(d.text("instanceTemplate"), "global", "instanceTemplates")
 	return names
@@ -237,7 +260,7 @@ func (s *Server) decorateCompute(c *call, r *resource, d document) {
 	}
 	switch r.kind.collection {
 	case "instanceGroupManagers":
-		decorateGroup(c, r, d)
+		s.decorateGroup(c, r, d)
 	case "disks":
 		var users []string
 		for _, name := range slices.Sorted(maps.Keys(s.store.users[r.name])) {

@@ -117,7 +117,7 @@ func (s *Server) bulkIDs(c *call, parent string) ([]string, error) {
 
 // withTemplate returns an instance's fields over those of its template, if it names one.
 func (s *Server) withTemplate(c *call, own document, ref string) (document, reply, bool) {
-	name := fullName(c.Project, ref, "global", "instanceTemplates")
+	name := s.withoutNumber(fullName(c.Project, ref, "global", "instanceTemplates"))
 	template := s.store.byName[name]
 	if template == nil {
 		rep, ok := s.usable(c, []string{name})

@@ -72,11 +72,9 @@ func (s *Server) grow(group *resource, size int) {
 
 // rebuild makes a member anew from its group's template.
 func (s *Server) rebuild(group *resource, m *member) {
-	m.id, m.resting, m.template, m.doc = s.nextID(), instanceStates.creating, group.doc.text("instanceTemplate"), document{}
-	for _, name := range references(group, group.doc) {
-		if template := s.store.byName[name]; template != nil && template.kind.collection == "instanceTemplates" {
-			m.doc = template.doc.child("properties")
-		}
+	m.id, m.resting, m.template, m.doc = s.nextID(), instanceStates.creating, templateOf(group), document{}
+	if template := s.store.byName[s.withoutNumber(fullName(group.project, m.template, "global", "instanceTemplates"))]; template != nil {
+		m.doc = template.doc.child("properties")
 	}
 	delete(m.doc, "disks") // A member has no disks.
 	m.doc.fill(m.kind.defaults)

@@ -1,6 +1,7 @@
 package gcptest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -46,17 +47,20 @@ func routeComputeMethod(c *call, k *kind, id, verb string) {
 
 // rarerMethods are the custom methods that a Fallback keeps, unless it comes last.
 var rarerMethods = map[string]func(*Server, *call, *resource) reply{
-	"instances.addAccessConfig":            addAccessConfig,
-	"instances.attachDisk":                 attachDisk,
-	"instances.deleteAccessConfig":         deleteAccessConfig,
-	"instances.detachDisk":                 detachDisk,
-	"instances.setDeletionProtection":      setDeletionProtection,
-	"instances.setDiskAutoDelete":          setDiskAutoDelete,
-	"instances.setScheduling":              setWhole("scheduling"),
-	"instances.setServiceAccount":          setServiceAccount,
-	"subnetworks.expandIpCidrRange":        setFields("ipCidrRange"),
-	"subnetworks.setPrivateIpGoogleAccess": setFields("privateIpGoogleAccess"),
-	"targetPools.addHealthCheck":           addHealthCheck,
+	"instances.addAccessConfig":              addAccessConfig,
+	"instances.attachDisk":                   attachDisk,
+	"instances.deleteAccessConfig":           deleteAccessConfig,
+	"instances.detachDisk":                   detachDisk,
+	"instances.setDeletionProtection":        setDeletionProtection,
+	"instances.setDiskAutoDelete":            setDiskAutoDelete,
+	"instances.setScheduling":                setWhole("scheduling"),
+	"instances.setServiceAccount":            setServiceAccount,
+	"instances.updateShieldedInstanceConfig": setWhole("shieldedInstanceConfig"),
+	"instances.updateDisplayDevice":          setWhole("displayDevice"),
+	"instances.setMinCpuPlatform":            setFields("minCpuPlatform"),
+	"subnetworks.expandIpCidrRange":          setFields("ipCidrRange"),
+	"subnetworks.setPrivateIpGoogleAccess":   setFields("privateIpGoogleAccess"),
+	"targetPools.addHealthCheck":             addHealthCheck,
 }
 
 // routeRarerCompute routes the calls that a Fallback keeps, unless it comes last.
@@ -68,7 +72,7 @@ func routeRarerCompute(c *call) {
 	p, where := strings.Split(below, "/"), scopeOf(c.parent)
 	k := computeKinds[p[0]]
 	switch {
-	case c.is(http.MethodPost, p, 3) && rarerMethods[p[0]+"."+p[2]] != nil && k.scopes&where != 0:
+	case c.is(methodOfVerb(segment(p, 2)), p, 3) && rarerMethods[p[0]+"."+p[2]] != nil && k.scopes&where != 0:
 		c.target(k, p[1], p[2], mutable(rarerMethods[p[0]+"."+p[2]]))
 	case c.Method == http.MethodPost && below == "instances/bulkInsert" && where != global:
 		c.target(k, "", "bulkInsert", bulkInsert)
@@ -76,7 +80,19 @@ func routeRarerCompute(c *call) {
 		c.Action, c.id, c.handle = "images.getFromFamily", p[2], getFromFamily
 	case c.is(http.MethodGet, p, 2) && p[0] == "imageFamilyViews" && where == zonal:
 		c.Action, c.id, c.handle = "imageFamilyViews.get", p[1], getFamilyView
+	case c.is(http.MethodGet, p, 2) && p[0] == "machineTypes" && where == zonal:
+		c.Action, c.id, c.handle = "machineTypes.get", p[1], getMachineType
+	case c.is(http.MethodGet, p, 1) && p[0] == "machineTypes" && where == zonal:
+		c.Action, c.handle = "machineTypes.list", listMachineTypes
 	}
+}
+
+// methodOfVerb returns the HTTP method of one of rarerMethods.
+func methodOfVerb(verb string) string {
+	if strings.HasPrefix(verb, "update") {
+		return http.MethodPatch
+	}
+	return http.MethodPost
 }
 
 func addHealthCheck(s *Server, c *call, r *resource) reply {
@@ -137,12 +153,40 @@ func resizeGroup(s *Server, c *call, r *resource) reply {
 	return s.edit(c, r, func(d document) { d.set("targetSize", size) })
 }
 
-func decorateGroup(c *call, r *resource, d document) {
+func (s *Server) decorateGroup(c *call, r *resource, d document) {
 	stable, action := r.status() == groupStates.ready, "creating"
 	if stable {
 		action = "none"
 	}
-	d["status"] = fmt.Appendf(nil, `{"isStable":%[1]t,"versionTarget":{"isReached":%[1]t}}`, stable)
+	d["status"] = fmt.Appendf(nil, `{"isStable":%[1]t,"versionTarget":{"isReached":%[1]t},
+		"stateful":{"hasStatefulConfig":false,"perInstanceConfigs":{"allEffective":true}}}`, stable)
 	d["currentActions"] = fmt.Appendf(nil, `{%q:%d}`, action, field[int](d, "targetSize"))
 	d.set("instanceGroup", c.link(r.parent()+"/instanceGroups/"+path.Base(r.name)))
+	d.fillText("instanceTemplate", templateOf(r))
+	d.each("versions", func(_ int, version document) {
+		given := fullName(r.project, version.text("instanceTemplate"), "global", "instanceTemplates")
+		if name := s.withoutNumber(given); name != given {
+			version.set("instanceTemplate", c.link(name))
+		}
+	})
+	if d.child("resourcePolicies").text("workloadPolicy") == "" {
+		delete(d, "resourcePolicies") // Terraform sends an empty one, and does not expect it back.
+	}
+	if scopeOf(r.parent()) == regional {
+		var zones []document
+		for _, suffix := range zoneSuffixes {
+			zones = append(zones, document{"zone": encode(c.link("projects/" + r.project + "/zones/" + r.location + suffix))})
+		}
+		d.fill(`{"distributionPolicy":{}}`)
+		d.fillInner(innerDefaults{"distributionPolicy": fmt.Sprintf(`{"targetShape":"EVEN","zones":%s}`, encode(zones))})
+	}
+}
+
+// templateOf returns a group's template, which may be given only as that of a version.
+func templateOf(group *resource) string {
+	template := group.doc.text("instanceTemplate")
+	for _, version := range field[[]document](group.doc, "versions") {
+		template = cmp.Or(template, version.text("instanceTemplate"))
+	}
+	return template
 }

@@ -84,11 +84,8 @@ func placeID(name string) uint64 {
 	return id
 }
 
-func defaultAccount(project string) string {
-	return numberOf(project) + "-compute@developer.gserviceaccount.com"
-}
-
-func getProject(_ *Server, c *call) reply {
+func getProject(s *Server, c *call) reply {
+	s.projectNumber(c.Project) // The default account is known by it.
 	return c.ok(encode(placeDocument{
 		Kind: "compute#project", ID: placeID(c.Project), Name: c.Project, SelfLink: c.link("projects/" + c.Project),
 		Account: defaultAccount(c.Project),

@@ -49,16 +49,26 @@ func (d document) child(key string) document {
 
 func (d document) set(key string, v any) { d[key] = encode(v) }
 
-// fill adds the fields of a JSON object that d lacks.
+// fill adds the fields of a JSON object that d lacks. As at Google, an empty string or a null is no value.
 func (d document) fill(defaults string) {
 	if defaults == "" {
 		return
 	}
 	all, _ := parseDocument([]byte(defaults))
 	for key, v := range all {
-		if d[key] == nil {
+		if own := string(d[key]); own == "" || own == `""` || own == "null" {
 			d[key] = v
 		}
+	}
+}
+
+// dropNullItems takes the nulls out of every list. Terraform sends some, and crashes if they come back.
+func (d document) dropNullItems() {
+	for key, v := range d {
+		if len(v) > 0 && v[0] == '[' {
+			d.set(key, slices.DeleteFunc(field[[]json.RawMessage](d, key), func(item json.RawMessage) bool { return string(item) == "null" }))
+		}
+		d.eachIn(key, func(_ int, inner document) { inner.dropNullItems() })
 	}
 }
 
@@ -76,11 +86,15 @@ func (d document) fillInner(defaults innerDefaults) {
 // each lets f change every object at a dotted path, which may lead through lists.
 // It passes the object's place in its list.
 func (d document) each(path string, f func(int, document)) {
-	key, rest, nested := strings.Cut(path, ".")
-	visit := f
-	if nested {
-		visit = func(_ int, inner document) { inner.each(rest, f) }
+	if key, rest, nested := strings.Cut(path, "."); nested {
+		d.eachIn(key, func(_ int, inner document) { inner.each(rest, f) })
+	} else {
+		d.eachIn(key, f)
 	}
+}
+
+// eachIn is like each, for one field.
+func (d document) eachIn(key string, visit func(int, document)) {
 	if isObject(d[key]) {
 		child := d.child(key)
 		visit(0, child)

@@ -3,7 +3,6 @@ package gcptest
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"path"
@@ -228,67 +227,6 @@ func (m gkeSetter) serve(s *Server, c *call, r *resource) reply {
 		if v := c.doc[m.from]; v != nil {
 			r.doc[m.to] = v
 		}
-	}})
-}
-
-// updateCluster sets field x for each desiredX of the request.
-func updateCluster(s *Server, c *call, r *resource) reply {
-	update := c.doc.child("update")
-	if len(update) == 0 {
-		return fail(http.StatusBadRequest, "badRequest", "Must specify a field to update.")
-	}
-	ch := change{operationType: "UPDATE_CLUSTER", target: r}
-	var pool *resource
-	if update["desiredMasterVersion"] != nil {
-		ch.operationType = "UPGRADE_MASTER"
-	}
-	if update["desiredNodeVersion"] != nil {
-		name := r.name + "/nodePools/" + cmp.Or(update.text("desiredNodePoolId"), "default-pool")
-		pool = s.store.byName[name]
-		if pool == nil {
-			return c.notFound(name)
-		}
-		ch.operationType = "UPGRADE_NODES"
-	}
-	ch.commit = func() {
-		for key, v := range update {
-			switch name, _ := strings.CutPrefix(key, "desired"); name {
-			case key, "", "NodePoolId":
-			case "NodeVersion":
-				pool.doc["version"] = v
-				fallthrough
-			case "MasterVersion":
-				r.doc["current"+name] = v
-			default:
-				r.doc[strings.ToLower(name[:1])+name[1:]] = v
-			}
-		}
-	}
-	return s.startGKE(c, ch)
-}
-
-func updatePool(s *Server, c *call, r *resource) reply {
-	return s.startGKE(c, change{operationType: "UPGRADE_NODES", target: r, commit: func() {
-		if v := c.doc.text("nodeVersion"); v != "" && v != "-" {
-			r.doc.set("version", v)
-		}
-		r.doc.copyFrom(c.doc, "locations", "upgradeSettings")
-		config := r.doc.child("config")
-		config.copyFrom(c.doc, "imageType", "machineType", "diskType", "kubeletConfig", "linuxNodeConfig", "workloadMetadataConfig")
-		if size, err := field[json.Number](c.doc, "diskSizeGb").Int64(); err == nil {
-			config.set("diskSizeGb", size)
-		}
-		// These come wrapped, so that an empty one can be told from an absent one.
-		for key, inner := range map[string]string{"labels": "labels", "tags": "tags", "taints": "taints", "resourceLabels": "labels"} {
-			if c.doc[key] == nil {
-				continue
-			}
-			delete(config, key)
-			if v := c.doc.child(key)[inner]; v != nil {
-				config[key] = v
-			}
-		}
-		r.doc.set("config", config)
 	}})
 }
 

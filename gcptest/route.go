@@ -175,6 +175,9 @@ func (s *Server) resolve(c *call) {
 		c.Resource = strings.Replace(c.Resource, prefix, "projects/"+id, 1)
 		c.Project = id
 	}
+	if c.Service == Compute && c.verb != "insert" {
+		c.Resource = s.withoutNumber(c.Resource)
+	}
 	if c.Class != Poll {
 		return
 	}

@@ -112,6 +112,7 @@ func (s *Server) aim(c *call, route setupRoute, p []string) {
 	case route.kind == accountKind && route.verb == "create":
 		p = append(p, accountEmail(c.doc.text("accountId"), p[1]))
 	case route.kind.service == iam && len(p) > 3:
+		s.ensureDefaultAccount(p[1], p[3])
 		if account := s.account(p[3]); account != nil && (p[1] == anyProject || p[1] == account.project) {
 			p[1], p[3] = account.project, path.Base(account.name)
 		}

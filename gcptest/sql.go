@@ -79,7 +79,11 @@ func changeSQL(e effect, operationType string) handler {
 	return existing(func(s *Server, c *call, r *resource) reply {
 		delete(c.doc, "name")
 		return s.startSQL(c, change{effect: e, operationType: operationType, target: r, guard: r, commit: func() {
+			if c.verb == "update" && c.doc["settings"] != nil {
+				delete(r.doc, "settings") // Unlike a patch, it replaces them.
+			}
 			r.doc.merge(c.doc)
+			r.doc.fillInner(r.kind.inner)
 			delete(r.doc, "rootPassword")
 		}})
 	})

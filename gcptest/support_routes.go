@@ -58,7 +58,7 @@ func (s *Server) routeSupport(c *call) bool {
 		s.routeSQLPart(c)
 		return false // So have Cloud SQL's.
 	}
-	if s.routeKnative(c) {
+	if s.routeKnative(c) || s.routeConnection(c) {
 		return true
 	}
 	escaped := c.escapedPath()
