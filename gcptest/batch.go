@@ -10,6 +10,7 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
@@ -26,27 +27,48 @@ func isBatch(r *http.Request) bool {
 	return r.Method == http.MethodPost && strings.HasPrefix(r.URL.Path+"/", "/batch/")
 }
 
-// answerBatch serves each part in turn as a request of its own, which is how
-// Google counts them against quota.
+// answerBatch serves each part as a request of its own, which is how Google counts them
+// against quota. All arrive together, so a batch of waits is held no longer than one is.
 func (s *Server) answerBatch(r *http.Request, body []byte) (reply, error) {
 	parts, err := splitBatch(r, body)
 	if err != nil {
 		return fail(http.StatusBadRequest, "badRequest", "Failed to parse batch request: %v", err), nil
 	}
-	var out []byte
+	var answers []func() (reply, error)
 	for _, part := range parts {
-		rep, err := s.answer(part.request, part.body)
+		c := parse(part.request, part.body)
+		rep, fault := s.act(c)
+		answers = append(answers, func() (reply, error) { return s.deliver(c, rep, fault) })
+		if fault != nil && fault.Kind != HTTPError && fault.Kind != RateLimit {
+			break // The connection goes no further.
+		}
+	}
+	var out bytes.Buffer
+	for i, answer := range answers {
+		rep, err := answer()
 		if err != nil || rep.reset {
 			return rep, err
 		}
-		out = fmt.Appendf(out, "--%s\r\nContent-Type: application/http\r\nContent-ID: <response-%s>\r\n\r\n"+
-			"HTTP/1.1 %d %s\r\nContent-Type: application/json; charset=UTF-8\r\nContent-Length: %d\r\n\r\n%s\r\n",
-			batchBoundary, part.id, rep.status, http.StatusText(rep.status), len(rep.body), rep.body)
+		writePart(&out, parts[i].id, rep)
 		if rep.cut {
-			return batchReply(out, true), nil
+			return batchReply(out.Bytes(), true), nil
 		}
 	}
-	return batchReply(append(out, "--"+batchBoundary+"--\r\n"...), false), nil
+	out.WriteString("--" + batchBoundary + "--\r\n")
+	return batchReply(out.Bytes(), false), nil
+}
+
+func writePart(out *bytes.Buffer, id string, rep reply) {
+	fmt.Fprintf(out, "--%s\r\nContent-Type: application/http\r\n", batchBoundary)
+	if id != "" {
+		fmt.Fprintf(out, "Content-ID: <response-%s>\r\n", id)
+	}
+	fmt.Fprintf(out, "\r\nHTTP/1.1 %d %s\r\n", rep.status, http.StatusText(rep.status))
+	header := http.Header{"Content-Type": {"application/json; charset=UTF-8"}}
+	maps.Copy(header, rep.header)
+	header.Set("Content-Length", strconv.Itoa(len(rep.body)))
+	_ = header.Write(out) // A buffer takes all that it is given.
+	fmt.Fprintf(out, "\r\n%s\r\n", rep.body)
 }
 
 func batchReply(body []byte, cut bool) reply {

@@ -100,11 +100,11 @@ func insertCompute(s *Server, c *call) reply {
 	if rep, ok := s.usable(c, r.needs()); !ok {
 		return rep
 	}
-	return s.start(c, insertion(r))
+	return s.start(c, s.insertion(r))
 }
 
-func insertion(r *resource) change {
-	return change{effect: creates, operationType: "insert", target: r, guard: r, commit: r.releaseDisks}
+func (s *Server) insertion(r *resource) change {
+	return change{effect: creates, operationType: "insert", target: r, guard: r, commit: func() { s.claimDisks(r) }}
 }
 
 // needs names what must exist before r can: all that it uses, less what comes with it.
@@ -162,7 +162,7 @@ func (s *Server) edit(c *call, r *resource, apply func(document)) reply {
 		}
 		apply(r.doc)
 		s.store.use(r, s.references(r, r.doc))
-		r.releaseDisks()
+		s.claimDisks(r)
 	}})
 }
 

@@ -60,7 +60,7 @@ func bulkInsert(s *Server, c *call) reply {
 	bulk := &bulkInsertion{uuid(s.nextID()), zone, len(ids)}
 	return s.start(c, change{operationType: "bulkInsert", target: target, bulk: bulk, begin: func(op *operation) {
 		for i, r := range instances {
-			ch := insertion(r)
+			ch := s.insertion(r)
 			ch.bulk = bulk
 			s.launch(calls[i], ch, op.outcome)
 		}

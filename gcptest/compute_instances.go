@@ -114,13 +114,15 @@ func (s *Server) freeDiskID(r *resource) string {
 	}
 }
 
-// releaseDisks lets those of an instance's own disks outlive it that are detached, or lack autoDelete.
-func (r *resource) releaseDisks() {
-	r.made = slices.DeleteFunc(r.made, func(disk *resource) bool {
-		return !slices.ContainsFunc(field[[]document](r.doc, "disks"), func(attached document) bool {
-			return endsWithSegments(attached.text("source"), disk.name) && field[bool](attached, "autoDelete")
-		})
-	})
+// claimDisks decides which disks go when an instance does: those with autoDelete that an instance made.
+func (s *Server) claimDisks(r *resource) {
+	r.made = nil
+	for _, attached := range field[[]document](r.doc, "disks") {
+		disk := s.store.byName[fullName(r.project, attached.text("source"), "zones/"+r.location, "disks")]
+		if disk != nil && disk.side && field[bool](attached, "autoDelete") {
+			r.made = append(r.made, disk)
+		}
+	}
 }
 
 func attachDisk(s *Server, c *call, r *resource) reply {

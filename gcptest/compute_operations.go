@@ -28,9 +28,9 @@ func waitOperation(s *Server, c *call) reply {
 	if c.op == nil || c.op.done {
 		return getOperation(s, c)
 	}
-	hold := min(c.op.end.Sub(c.Time), longestWait)
+	until := c.Time.Add(min(c.op.end.Sub(c.Time), longestWait))
 	return reply{later: func(ctx context.Context) (reply, error) {
-		if err := sleep(ctx, hold); err != nil {
+		if err := sleep(ctx, time.Until(until)); err != nil {
 			return reply{}, err
 		}
 		c.Time = s.lock()

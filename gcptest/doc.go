@@ -17,15 +17,21 @@
 // # What it serves
 //
 // Compute Engine v1 and beta: addresses, autoscalers, backend services, disks,
-// firewalls, forwarding rules, health checks, images, instances, instance groups,
-// group managers and templates, networks, routers, routes, snapshots, subnetworks,
-// target pools and URL maps, and reads of projects, regions and zones. They have
-// insert, get, list, aggregated list, patch, update, delete, setLabels and common
-// methods such as resize, stop and addHealthCheck. Batches work, requestId
-// deduplicates, and /wait holds for up to 2 minutes. A network, subnetwork, disk or
-// template must exist before it is used, unless it is named "default", and cannot be
-// deleted while it is in use. Any region or zone can be used. Lists show 42 regions
-// with zones a, b and c, and any other place where the project has had a resource.
+// firewalls, forwarding rules, health checks, images, instances, instance groups, group
+// managers and templates, networks, routers, routes, snapshots, subnetworks, target
+// pools and URL maps, and reads of projects, regions, zones and machine types. They
+// have insert, get, list, aggregated list, patch, update, delete, setLabels and common
+// methods such as resize, stop, attachDisk and bulkInsert. Each part of a batch meets
+// quotas and faults as a request of its own, requestId deduplicates, and /wait holds
+// for up to 2 minutes. A network, subnetwork, disk or template must exist before it is
+// used, unless it is named "default", and cannot be deleted while it is in use. Any
+// region or zone can be used. Lists show 42 regions with zones a, b and c, and any
+// other place where the project has had a resource.
+//
+// Google's public images exist, by name and by family: debian-cloud, ubuntu-os-cloud and
+// the like have any that begins with their system's name. An instance gets addresses, and
+// makes the disks that its initializeParams ask for. The instances of a bulkInsert each
+// have an insert operation, and share the outcome that is planned for the bulkInsert.
 //
 // The members of a managed instance group answer as instances. Deleting or recreating
 // one rebuilds it from the group's current template, so a rolling update works.
@@ -35,29 +41,37 @@
 //
 //   - GKE v1 and v1beta1: clusters and node pools, under locations/ and zones/, with
 //     progress metrics. A cluster runs one operation at a time. Operations link to the
-//     project by number, which then works in any path.
-//   - Cloud SQL v1 and v1beta4: instances, each with one operation at a time.
+//     project by number, which then works in any path. A pool has an instance group
+//     manager in each of its zones, which shows its size.
+//   - Cloud SQL v1 and v1beta4: instances, with their databases and users. An instance runs
+//     one operation at a time, and begins with its engine's own user and databases.
+//   - Cloud Run v1: create, get, list, replace and delete of the services that v2 sees. It has
+//     no operations, so a plan's outcome shows in the service's conditions. A delete is done at once.
+//   - Service Networking v1: a network's private connections.
 //   - Memorystore for Redis v1: instances.
 //   - Resource Manager v1 and v3: create, get and delete of projects. Creating is an
 //     operation whose result has the ID and the number, and so is deleting in v3. A
 //     deleted project stays, as DELETE_REQUESTED.
 //   - Service Usage v1: enable, batchEnable, disable, get and list. Operations name the
 //     project by number. A list holds the APIs here and any other that was changed.
-//   - IAM v1: create, get, list and delete of service accounts and keys, and an update of
-//     a display name. An account is named by email or unique ID, in its project or in "-".
+//   - IAM v1: create, get, list and delete of service accounts and keys, and changes to a
+//     display name or description. An account is named by email or unique ID, in its project
+//     or in "-".
 //   - Pub/Sub v1: create, get, list and delete of topics.
-//   - Cloud Storage v1: insert, get, list and delete of buckets and objects, and downloads.
-//     Lists take prefix and delimiter. It checks ifGenerationMatch and an upload's hashes.
+//   - Cloud Storage v1: insert, get, list and delete of buckets and objects, patch of
+//     buckets, and downloads. Lists take prefix and delimiter. It checks ifGenerationMatch
+//     and an upload's hashes.
 //   - Cloud DNS v1: create, get, list and delete of zones, lists of record sets, and create
 //     and get of changes. A change is done at once.
 //
 // OAuth's token method gives a token for any assertion or refresh token, and tokeninfo
-// describes any token.
+// and userinfo describe any token.
 //
-// Projects, service accounts, topics and buckets have getIamPolicy and setIamPolicy. A
-// stale etag gets 409 ABORTED, or 412 on a bucket, and an unknown service account gets
-// 400. Google's own accounts, such as service agents, are taken to exist. The fake does
-// not know who is calling, so a policy grants nothing.
+// Projects, service accounts, topics, buckets and the resources of any long-running
+// API, such as Cloud Run's, have getIamPolicy and setIamPolicy. A stale etag gets 409
+// ABORTED, or 412 on a bucket, and an unknown service account gets 400. Google's own
+// accounts, such as service agents, are taken to exist. The fake does not know who is
+// calling, so a policy grants nothing.
 //
 // # Projects and their APIs
 //
@@ -119,19 +133,23 @@
 //
 // # Limits
 //
-//   - It checks no schema: a resource keeps the fields that it was given, and gains few defaults.
+//   - It checks no schema: a resource keeps the fields that it was given, and gains the defaults
+//     that Terraform and gcloud read back. A Compute update merges, as a patch does.
 //   - A field mask selects top-level fields, each one whole.
 //   - A Compute filter may use =, !=, eq and ne, joined by AND. Any other gets 400. Service Usage
-//     filters by state. Lists of operations, and all other lists, ignore filters.
+//     filters by state. A list of Compute operations ignores a filter that is not understood, and
+//     all other lists ignore any.
 //   - Operations cannot be canceled, and never expire.
 //   - In other long-running APIs it checks no etag, makes no resource on the side, such as a Cloud
 //     Run revision, and takes any plural word for a collection. With few exceptions a name must
 //     begin with a project, folder or organization, so App Engine and Resource Manager's folders
 //     and tags need a Fallback.
-//   - A node pool's machines are not Compute instances, and an instance makes no boot disk.
+//   - A node pool's machines are not Compute instances, and a group's members have no disks.
+//     autoDelete deletes only a disk that an instance made.
+//   - The network "default" can be used, but not read. A network makes no subnetworks or routes.
 //   - Cloud Storage has only its JSON API, keeps one generation of an object, and refuses resumable
 //     uploads. Set your client's chunk size to 0 for a large one.
-//   - A new key's credentials file holds no real private key.
+//   - A new key's credentials file holds no real private key, and a cluster no real certificate.
 //   - setIamPolicy replaces the whole policy, whatever its updateMask. Enabling an API enables none
 //     that it depends on.
 //   - A client may ask for enums as numbers, except from Compute. The fake converts states,

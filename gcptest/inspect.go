@@ -33,6 +33,7 @@ type Resource struct {
 	//	projects/_/buckets/B/objects/O           an object, whose name is path-escaped
 	//	projects/P/managedZones/Z                Cloud DNS
 	//	projects/P/instances/I/databases/D       Cloud SQL, also with /users/U, or /users/U@HOST on MySQL
+	//	NETWORK/connections/S.googleapis.com     Service Networking
 	//	NAME/iamPolicy                           the policy of a Cloud Run service or the like
 	//
 	// Two APIs may use one name. Any method that takes a name also takes it with
@@ -77,7 +78,8 @@ func (s *Server) Resource(name string) (Resource, bool) {
 
 // Resources returns all that was created or seeded and still exists, in order of name.
 // It leaves out what Google makes unasked: an instance's own disks, a node pool's
-// groups, a group's members, and a Cloud SQL instance's first users and databases.
+// groups, a group's members, a Cloud SQL instance's first users and databases, and a
+// project's default service account.
 func (s *Server) Resources() []Resource {
 	s.lock()
 	defer s.mu.Unlock()

@@ -43,9 +43,10 @@ type Server struct {
 	// Pub/Sub, until [Server.SetLag] is called or one of their resources is seeded.
 	// Likewise it gets the requests for other google.longrunning APIs, except for a
 	// collection that was seeded, and all those for OAuth tokens, Cloud Storage,
-	// Cloud DNS, Cloud Run v1, Cloud SQL's databases and users, and Compute's
-	// image families and less common methods, such as bulkInsert,
-	// attachDisk and addHealthCheck. It may answer with [Server.StartOperation].
+	// Cloud DNS, Cloud Run v1, Service Networking, those other APIs' policies, Cloud
+	// SQL's databases and users, and Compute's image families, machine types and rarer
+	// methods, such as bulkInsert, attachDisk and addHealthCheck. It may answer with
+	// [Server.StartOperation].
 	Fallback http.Handler
 	// FallbackLast leaves Fallback only the requests that would get 404 without
 	// it for want of a route.
@@ -118,6 +119,12 @@ func (s *Server) exchange(r *http.Request, body []byte) (reply, error) {
 func (s *Server) answer(r *http.Request, body []byte) (reply, error) {
 	c := parse(r, body)
 	rep, fault := s.act(c)
+	return s.deliver(c, rep, fault)
+}
+
+// deliver waits for whatever holds back the answer to a call that has acted, and applies its fault.
+func (s *Server) deliver(c *call, rep reply, fault *Fault) (reply, error) {
+	r := c.raw
 	if rep.later != nil {
 		var err error
 		rep, err = rep.later(r.Context())

@@ -205,7 +205,7 @@ func TestWhatIsNotStandardStillGets404(t *testing.T) {
 		stdRun + stdPlace + "/jobs/j:run",
 	} {
 		for _, method := range []string{http.MethodGet, http.MethodPost} {
-			contains(t, send(new(gcptest.Server).Client(), method, url, `{"name":"n"}`).body, "404", "gcptest does not serve "+method)
+			contains(t, send(new(gcptest.Server).Client(), method, url, `{"name":"n"}`).body, "404", "gcptest does not serve "+method, "a fake with only part of Google Cloud")
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -158,10 +160,47 @@ func TestBatchPartsAreRequestsOfTheirOwn(t *testing.T) {
 	equal(t, "applied", len(cloud.Operations(gcptest.Match{Resource: diskName})), 1)
 }
 
+// sendBatch sends parts such as "GET URL" together, and returns the answer.
+func sendBatch(cloud *gcptest.Server, parts ...string) answer {
+	var body strings.Builder
+	for _, part := range parts {
+		body.WriteString("--b\n\n" + part + " HTTP/1.1\n")
+	}
+	return send(cloud.Client(), http.MethodPost, "https://compute.googleapis.com/batch/compute/v1", body.String()+"--b--\n",
+		"Content-Type", "multipart/mixed; boundary=b")
+}
+
+func TestEachBatchPartMeetsQuotasAndFaults(t *testing.T) {
+	onFake(t, func(t *testing.T, cloud *gcptest.Server, _ *compute.Service) {
+		cloud.SetQuota(everything, gcptest.Quota{Limit: 3})
+		cloud.Inject(everything, gcptest.Fault{Skip: 1, Times: 1, Header: http.Header{"Retry-After": {"7"}}})
+		got := sendBatch(cloud, slices.Repeat([]string{"GET " + disksURL}, 6)...)
+		equal(t, "the batch's status", got.status, http.StatusOK)
+		equal(t, "parts", strings.Join(regexp.MustCompile(`\b[245]0\d [A-Z]|Retry-After: 7`).FindAllString(got.body, -1), ", "),
+			"200 O, 503 S, Retry-After: 7, 200 O, 200 O, 403 F, 403 F")
+	})
+}
+
+func TestABatchOfWaitsIsHeldAsLongAsOne(t *testing.T) {
+	onFake(t, func(t *testing.T, cloud *gcptest.Server, svc *compute.Service) {
+		cloud.Plan(everything, gcptest.Outcome{Duration: time.Hour})
+		var waits []string
+		for _, name := range []string{"a", "b", "c"} {
+			waits = append(waits, "POST "+must(insertDisk(svc, name).Do()).SelfLink+"/wait")
+		}
+		start := time.Now()
+		equal(t, "running", strings.Count(sendBatch(cloud, waits...).body, `"RUNNING"`), 3)
+		equal(t, "held", time.Since(start), 2*time.Minute)
+	})
+}
+
 func FuzzBadRequestGetsAnAnswer(f *testing.F) {
 	for _, path := range []string{"", "/projects", "/batch", "/compute/v1/projects/p/zones/z", "/compute/v1/" + diskName,
-		"/projects/p/global/networks", "/v1/" + location + "/clusters", "/v1/" + clusterName, "/v1/" + poolName + ":setSize"} {
-		for _, body := range []string{"", "null", "{", `{"name":7}`, `{"cluster":{"name":"c","nodePools":[null,{"name":"p"}]}}`, `{"update":{"desired":1}}`} {
+		"/projects/p/global/networks", "/v1/" + location + "/clusters", "/v1/" + clusterName, "/v1/" + poolName + ":setSize",
+		"/compute/v1/" + vmName + "/attachDisk", "/projects/p/zones/z/instances", "/projects/p/regions/r/instances/bulkInsert",
+		"/v1/projects/demo/instances/db/users", "/apis/serving.knative.dev/v1/namespaces/p/services", "/v1/services/s/connections"} {
+		for _, body := range []string{"", "null", "{", `{"name":7}`, `{"cluster":{"name":"c","nodePools":[null,{"name":"p"}]}}`, `{"update":{"desired":1}}`,
+			`{"name":"n","count":1,"namePattern":"#","disks":[null,{"initializeParams":{"sourceImage":"projects/"}}],"metadata":{"name":"n"}}`} {
 			f.Add(path, body)
 		}
 	}
@@ -169,6 +208,8 @@ func FuzzBadRequestGetsAnAnswer(f *testing.F) {
 		cloud := new(gcptest.Server)
 		cloud.Plan(everything, gcptest.Outcome{Duration: gcptest.Immediately})
 		seed(t, cloud, diskName, "")
+		seed(t, cloud, vmName, "")
+		seed(t, cloud, "projects/demo/instances/db", "")
 		seed(t, cloud, clusterName, `{"nodePools":[{"name":"pool"}]}`)
 		for _, method := range []string{"POST", "PUT", "PATCH", "GET", "DELETE"} {
 			r, w := httptest.NewRequest(method, "/", strings.NewReader(body)), httptest.NewRecorder()

@@ -4,14 +4,18 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/gcpsettle/gcpsettle/cmd/gcpsettle/internal/scenario"
 	"github.com/gcpsettle/gcpsettle/gcptest"
 	"github.com/gcpsettle/gcpsettle/internal/testsize"
 )
@@ -82,4 +86,86 @@ func TestTofuCarriesAnOrdinaryConfiguration(t *testing.T) {
 	tofu("destroy -auto-approve")
 	w.expectResources("demo/iamPolicy")
 	w.expectAllServed()
+}
+
+func TestTofuChangesAVariedConfigurationInPlace(t *testing.T) {
+	t.Parallel()
+	if testsize.Pick(true, false) {
+		t.Skip("this test has only a full size")
+	}
+	w, tofu := newConfiguration(t, "varied")
+	w.seed("projects/demo") // The private connection needs its number.
+	for _, second := range []string{" -var second=false", " -var second=true"} {
+		tofu("apply -auto-approve" + second)
+		tofu("plan -detailed-exitcode" + second)
+	}
+	equal(t, "instances made", len(w.cloud.Operations(gcptest.Match{Service: gcptest.Compute, Action: "instances.insert"})), 3)
+	tofu("destroy -auto-approve -var second=true")
+	w.expectResources("projects/demo", "demo/iamPolicy")
+	w.expectAllServed()
+}
+
+func TestGcloudsOrdinaryCommandsAreServed(t *testing.T) {
+	t.Parallel()
+	const inZone = " --zone us-central1-a"
+	vms := numbered("vm-%02d", testsize.Pick(2, 30))
+	create, each := "compute instances create "+strings.Join(vms, " ")+inZone, strings.Join(vms, "\n")+"\n"
+	type step struct{ args, prints string }
+	for name, steps := range map[string][]step{
+		"instances": {
+			{create + " --format=value(name)", each},
+			{"compute instances list --format=value(name)", each},
+			{"compute disks list --format=value(name)", each},
+		},
+		"instances of an image family": {
+			{create + " --image-family rhel-9 --image-project rhel-cloud --format=value(disks[0].diskSizeGb)", strings.Repeat("20\n", len(vms))},
+		},
+		"bulk":    {{"compute instances bulk create --name-pattern w-# --count 2" + inZone, "NAME  ZONE\nw-1   us-central1-a\nw-2   us-central1-a\n"}},
+		"cluster": {{"container clusters create main --format=value(currentNodeCount,status)" + inZone, "3\tRUNNING\n"}},
+		"run": {
+			{"run deploy web --image a --region us-east1 --allow-unauthenticated --format=value(metadata.generation)", "1\n"},
+			{"run deploy web --image b --region us-east1 --format=value(metadata.generation)", "2\n"},
+		},
+		"sql": {
+			{"sql users create app --instance db --password not-a-secret", ""},
+			{"sql users list --instance db --format=value(name)", "app\nroot\n"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, gcloud := newGcloud(t, "")
+			w.hurry()
+			w.seed("projects/demo/instances/db")
+			for _, s := range steps {
+				got := w.expect(0, w.wrapped(slices.Concat([]string{"--strict"}, gcloud, strings.Fields(s.args))...))
+				equal(t, s.args, got.stdout, s.prints)
+			}
+			w.expectAllServed()
+		})
+	}
+}
+
+func TestScenariosReachEachPartOfABatch(t *testing.T) {
+	for name, want := range map[string]string{
+		"healthy":     "200 200 200 200 200 200 200",
+		"quota":       "200 200 200 200 200 403 403",
+		"flaky":       "503 200 503 200 503 200 503",
+		"spent-quota": "403 403 403 403 403 403 403",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cloud, err := scenario.New(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			body := strings.Repeat("--b\n\nGET "+disksURL+" HTTP/1.1\n", 7) + "--b--\n"
+			batch, answer := httptest.NewRequest(http.MethodPost, "/batch/compute/v1", strings.NewReader(body)), httptest.NewRecorder()
+			batch.Header.Set("Content-Type", "multipart/mixed; boundary=b")
+			cloud.ServeHTTP(answer, batch)
+			var statuses []string
+			for _, part := range strings.Split(answer.Body.String(), "HTTP/1.1 ")[1:] {
+				statuses = append(statuses, part[:3])
+			}
+			equal(t, name, strings.Join(statuses, " "), want)
+		})
+	}
 }
