@@ -51,9 +51,9 @@
 //   - Memorystore for Redis v1: instances.
 //   - Resource Manager v1 and v3: create, get and delete of projects. Creating is an
 //     operation whose result has the ID and the number, and so is deleting in v3. A
-//     deleted project stays, as DELETE_REQUESTED.
+//     deleted project stays, as DELETE_REQUESTED. Cloud Billing says that none has an account.
 //   - Service Usage v1: enable, batchEnable, disable, get and list. Operations name the
-//     project by number. A list holds the APIs here and any other that was changed.
+//     project by number. A list holds the APIs here and any other that was asked for.
 //   - IAM v1: create, get, list and delete of service accounts and keys, and changes to a
 //     display name or description. An account is named by email or unique ID, in its project
 //     or in "-".

@@ -30,10 +30,12 @@ var clusterKind = &kind{
 		"currentMasterVersion":"` + gkeVersion + `","currentNodeVersion":"` + gkeVersion + `",
 		"clusterIpv4Cidr":"10.4.0.0/14","servicesIpv4Cidr":"34.118.224.0/20","defaultMaxPodsConstraint":{"maxPodsPerNode":"110"},
 		"loggingService":"logging.googleapis.com/kubernetes","monitoringService":"monitoring.googleapis.com/kubernetes",
-		"releaseChannel":{"channel":"REGULAR"},"shieldedNodes":{"enabled":true},"masterAuth":{},"labelFingerprint":"a9dc16a7"}`,
+		"releaseChannel":{"channel":"REGULAR"},"shieldedNodes":{"enabled":true},"masterAuth":{},
+		"ipAllocationPolicy":{"useIpAliases":true},"labelFingerprint":"a9dc16a7"}`,
 	inner: innerDefaults{
-		"masterAuth": `{"clusterCaCertificate":"` + base64.StdEncoding.EncodeToString([]byte("gcptest has no certificate")) + `"}`,
-		"nodeConfig": nodeDefaults,
+		"masterAuth":         `{"clusterCaCertificate":"` + base64.StdEncoding.EncodeToString([]byte("gcptest has no certificate")) + `"}`,
+		"nodeConfig":         nodeDefaults,
+		"ipAllocationPolicy": `{"stackType":"IPV4"}`,
 	},
 }
 

@@ -231,13 +231,23 @@ func TestAFallbackKeepsTheseRoutesUnlessItComesLast(t *testing.T) {
 		"https://europe-west1-run.googleapis.com/apis/serving.knative.dev/v1/" + webV1,
 		webV2 + ":getIamPolicy",
 		"https://servicenetworking.googleapis.com/v1/services/s/connections",
+		"https://cloudbilling.googleapis.com/v1/projects/demo/billingInfo",
 		"https://openidconnect.googleapis.com/v1/userinfo",
 	} {
 		for _, last := range []bool{false, true} {
 			cloud := &gcptest.Server{FallbackLast: last, Fallback: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				_, _ = io.WriteString(w, "mine")
 			})}
+			cloud.SetLag(everything, 0) // This takes other routes from a Fallback, but not these.
 			equal(t, fmt.Sprint(url, " with FallbackLast ", last), get(cloud, url).body == "mine", !last)
 		}
 	}
+}
+
+func TestAnAPIThatNeededNoEnablingIsListedAfterwards(t *testing.T) {
+	const url = "https://serviceusage.googleapis.com/v1/projects/demo/services"
+	cloud := new(gcptest.Server)
+	send(cloud.Client(), http.MethodPost, url+"/run.googleapis.com:enable", "")
+	contains(t, get(cloud, url+"?filter=state:ENABLED").body, "services/run.googleapis.com")
+	equal(t, "resources", resourceIDs(cloud), "")
 }

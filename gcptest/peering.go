@@ -9,10 +9,7 @@ import (
 // Service Networking peers a network with one of Google's, so that a Cloud SQL
 // instance or the like can have a private address.
 
-const (
-	serviceNetworking      Service = "servicenetworking"
-	serviceNetworkingTypes         = "google.cloud.servicenetworking.v1."
-)
+const serviceNetworking Service = "servicenetworking"
 
 var connectionKind = &kind{service: serviceNetworking, collection: "connections"}
 
@@ -66,7 +63,7 @@ func setConnection(s *Server, c *call) reply {
 	}
 	d := document{"service": encode("services/" + c.id), "peering": encode(strings.ReplaceAll(c.id, ".", "-"))}
 	d.copyFrom(c.doc, "network", "reservedPeeringRanges")
-	ch := change{standard: &standardOperation{response: serviceNetworkingTypes + "Connection", result: d}}
+	ch := change{standard: &standardOperation{response: "google.cloud.servicenetworking.v1.Connection", result: d}}
 	if r := s.store.byName[c.Resource]; r != nil {
 		ch.target, ch.commit = r, func() { r.doc = d }
 	} else {

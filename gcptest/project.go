@@ -134,3 +134,10 @@ func projectMetadata(c *call, op *operation) document {
 	}
 	return typed(projectTypes(c)+"CreateProjectMetadata", d)
 }
+
+var billingKind = &kind{service: "cloudbilling", collection: "projects"}
+
+// getBillingInfo finds no billing account. Terraform asks whenever it reads a project.
+func getBillingInfo(_ *Server, c *call) reply {
+	return c.ok(encode(document{"name": encode(c.parent + "/billingInfo"), "projectId": encode(c.Project), "billingEnabled": encode(false)}))
+}

@@ -39,14 +39,14 @@ type Server struct {
 	// and quotas have had their turn. Its answers are buffered. When it is nil,
 	// such requests get 404.
 	//
-	// It also gets every request for IAM, Resource Manager, Service Usage and
-	// Pub/Sub, until [Server.SetLag] is called or one of their resources is seeded.
-	// Likewise it gets the requests for other google.longrunning APIs, except for a
-	// collection that was seeded, and all those for OAuth tokens, Cloud Storage,
-	// Cloud DNS, Cloud Run v1, Service Networking, those other APIs' policies, Cloud
-	// SQL's databases and users, and Compute's image families, machine types and rarer
-	// methods, such as bulkInsert, attachDisk and addHealthCheck. It may answer with
-	// [Server.StartOperation].
+	// It also gets every request for IAM, Resource Manager, Service Usage and Pub/Sub,
+	// until [Server.SetLag] is called or one of their resources is seeded. Likewise it
+	// gets the requests for other google.longrunning APIs, except for a collection
+	// that was seeded, and all those for OAuth tokens, Cloud Storage, Cloud DNS, Cloud
+	// Run v1, Service Networking, Cloud Billing, those other APIs' policies, IAM's
+	// patch, Cloud SQL's databases and users, and Compute's image families, machine
+	// types and rarer methods, such as bulkInsert, attachDisk and addHealthCheck. It
+	// may answer with [Server.StartOperation].
 	Fallback http.Handler
 	// FallbackLast leaves Fallback only the requests that would get 404 without
 	// it for want of a route.

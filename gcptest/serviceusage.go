@@ -146,6 +146,10 @@ func (s *Server) switchServices(c *call, state string, apis ...string) reply {
 		results, lags = append(results, s.newService(c, api, state)), append(lags, s.lagOf(&one))
 		if s.serviceState(c.Project, api) != state {
 			target = cmp.Or(target, s.newService(c, api, state))
+		} else if s.store.byName[one.Resource] == nil {
+			listed := s.newService(c, api, state) // Terraform waits until a list shows it.
+			listed.side = true
+			s.store.put(listed)
 		}
 	}
 	response := s.serviceResponse(c.verb, results)

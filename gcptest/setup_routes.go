@@ -47,7 +47,6 @@ var setupRoutes = []setupRoute{
 	{accountKind, "list", http.MethodGet, "projects/*/serviceAccounts", listSeen("accounts")},
 	{accountKind, "get", http.MethodGet, "projects/*/serviceAccounts/*", inAccount(existing(getResource))},
 	{accountKind, "update", http.MethodPut, "projects/*/serviceAccounts/*", inAccount(existing(updateAccount))},
-	{accountKind, "patch", http.MethodPatch, "projects/*/serviceAccounts/*", inAccount(existing(patchAccount))},
 	{accountKind, "delete", http.MethodDelete, "projects/*/serviceAccounts/*", inAccount(existing(deleteAtOnce))},
 	{accountKind, "getIamPolicy", http.MethodPost, "projects/*/serviceAccounts/*", inAccount(getPolicy)},
 	{accountKind, "setIamPolicy", http.MethodPost, "projects/*/serviceAccounts/*", inAccount(setPolicy)},
@@ -65,6 +64,12 @@ var setupRoutes = []setupRoute{
 	{topicKind, "setIamPolicy", http.MethodPost, "projects/*/topics/*", inTopic(setPolicy)},
 }
 
+// allSetupRoutes adds the methods that a Fallback keeps, unless it comes last.
+var allSetupRoutes = append(slices.Clip(setupRoutes), []setupRoute{
+	{accountKind, "patch", http.MethodPatch, "projects/*/serviceAccounts/*", inAccount(existing(patchAccount))},
+	{billingKind, "getBillingInfo", http.MethodGet, "projects/*/billingInfo", getBillingInfo},
+}...)
+
 // routeSetup points the call at one of setupRoutes or at a poll of theirs, and
 // reports whether it is one. Otherwise it leaves the call as it was.
 func (s *Server) routeSetup(c *call) bool {
@@ -80,7 +85,11 @@ func (s *Server) routeSetup(c *call) bool {
 		p[len(p)-1], verb = last[:colon], last[colon+1:]
 	}
 	name := strings.Join(p, "/")
-	for _, route := range setupRoutes {
+	routes := setupRoutes
+	if s.servesAll() {
+		routes = allSetupRoutes
+	}
+	for _, route := range routes {
 		if route.method != c.Method || !c.mayBeFor(route.kind.service, version) ||
 			verb != route.verb && (verb != "" || slices.Contains(customVerbs, route.verb)) {
 			continue
