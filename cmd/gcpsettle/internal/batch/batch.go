@@ -28,7 +28,8 @@ var errUnreadable = errors.New("the batch cannot be taken apart")
 
 // Is reports whether a request is a batch.
 func Is(req *http.Request) bool {
-	return req.Method == http.MethodPost && strings.HasPrefix(req.URL.Path+"/", "/batch/")
+	return req.Method == http.MethodPost && strings.HasPrefix(req.URL.Path+"/", "/batch/") &&
+		strings.HasPrefix(strings.ToLower(req.Header.Get("Content-Type")), "multipart/mixed")
 }
 
 // A Batch is one batch request of a client's.

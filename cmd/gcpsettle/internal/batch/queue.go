@@ -30,9 +30,11 @@ type queue struct {
 	waiting []*attempt
 	timer   *time.Timer
 	linger  time.Duration
-	busy    int // the parts that may still make an attempt, and have none waiting or on its way
+	flights int       // the requests that are on their way
+	landed  time.Time // when the last of them ended
+	busy    int       // the parts that may still make an attempt, and have none waiting or on its way
 
-	header http.Header // of the first multipart answer
+	header http.Header // of the first multipart answer, or the one that the client has been given
 	whole  *Answer     // for the client, in place of the parts' answers
 }
 
@@ -74,9 +76,10 @@ func (b *Batch) flush() {
 		return
 	}
 	slices.SortFunc(attempts, func(x, y *attempt) int { return cmp.Compare(x.part.index, y.part.index) })
+	q.flights++
 	go func() {
 		answers := b.send(attempts)
-		b.update(func(q *queue) { q.busy += len(attempts) })
+		b.update(func(q *queue) { q.busy, q.flights, q.landed = q.busy+len(attempts), q.flights-1, time.Now() })
 		for i, a := range attempts {
 			a.answer <- answers[i]
 		}

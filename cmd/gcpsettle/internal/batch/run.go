@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"net/textproto"
 	"slices"
@@ -52,8 +51,7 @@ func (b *Batch) Run(call func(*Part) func() Answer) (*http.Response, error) {
 			return b.respond(answers)
 		case <-time.After(keepAlive):
 		}
-		// Until Google has taken some of the batch, its status is not known.
-		if header := b.answerHeader(); header != nil {
+		if header := b.earlyHeader(); header != nil {
 			late.whole = func() []byte { return b.joined(answers, boundaryOf(header)) }
 			return b.response(header, late, -1), nil
 		}
@@ -82,12 +80,30 @@ func (b *Batch) callAll(call func(*Part) func() Answer) []Answer {
 	return answers
 }
 
-// Unread reports, after Run, whether the client got a success that was not taken apart.
-func (b *Batch) Unread() bool {
+// WholeStatus returns the status of an answer that goes to the client as it came, or 0. The parts get another.
+func (b *Batch) WholeStatus() int {
 	b.queue.mu.Lock()
 	defer b.queue.mu.Unlock()
-	whole := b.queue.whole
-	return whole != nil && whole.Err == nil && whole.Response.StatusCode/100 == 2
+	if whole := b.queue.whole; whole != nil && whole.Err == nil {
+		return whole.Response.StatusCode
+	}
+	return 0
+}
+
+// earlyHeader returns the header for an answer that is not yet whole. It is nil while
+// the batch is only slow, since the status of Google's answer is then the client's.
+func (b *Batch) earlyHeader() http.Header {
+	q := &b.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.header == nil && q.flights == 0 && q.whole == nil && time.Since(q.landed) > firstLinger { // or its parts may be about to end
+		q.header = ownHeader()
+	}
+	return q.header
+}
+
+func ownHeader() http.Header {
+	return http.Header{"Content-Type": {"multipart/mixed; boundary=batch_" + rand.Text()}}
 }
 
 func (b *Batch) answerHeader() http.Header {
@@ -110,7 +126,7 @@ func (b *Batch) respond(answers []Answer) (*http.Response, error) {
 	}
 	header := b.queue.header
 	if header == nil { // every part has taken up an earlier call
-		header = http.Header{"Content-Type": {mime.FormatMediaType("multipart/mixed", map[string]string{"boundary": "batch_" + rand.Text()})}}
+		header = ownHeader()
 	}
 	body := b.joined(answers, boundaryOf(header))
 	return b.response(header, io.NopCloser(bytes.NewReader(body)), int64(len(body))), nil

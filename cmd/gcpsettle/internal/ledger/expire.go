@@ -61,9 +61,6 @@ func (l *Ledger) expire() {
 		if e.op != nil && !open.admits(e, now) {
 			l.close(e, report.Of(*e.op, errExpired), nil)
 		}
-		if e.age(now) > LongestToken {
-			e.change.subject.reader = unique.Handle[reader]{}
-		}
 		switch {
 		case e.op != nil, slices.Contains(slowest, e):
 		case e.result.Outcome == report.Succeeded:
@@ -76,6 +73,12 @@ func (l *Ledger) expire() {
 		}
 	}
 	l.removeExpired()
+	l.inDoubt = slices.DeleteFunc(l.inDoubt, func(e *Entry) bool { return e.cleared || e.age(now) > keepOthers.age })
+	for _, e := range slices.Concat(l.inDoubt, l.entries) {
+		if e.age(now) > LongestToken {
+			e.change.subject.reader = unique.Handle[reader]{}
+		}
+	}
 }
 
 // noteCures marks each failure that a later success has dealt with, before that success is forgotten.

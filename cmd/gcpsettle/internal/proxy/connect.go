@@ -7,7 +7,10 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
+
+	"github.com/gcpsettle/gcpsettle/internal/apiurl"
 )
 
 const (
@@ -26,15 +29,26 @@ func (p *Proxy) connect(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case intercepts(r.URL.Host):
 		if client, err := establish(w); err == nil {
-			p.intercept(client, destination{host: r.URL.Hostname()})
+			p.connectToGoogle(awaitHello(client, r.URL.Host))
 		}
 	case mayBeGoogle(r.URL):
 		if client, err := establish(w); err == nil {
-			p.connectLate(client, r.URL.Host)
+			p.connectLate(awaitHello(client, r.URL.Host))
 		}
 	default:
 		p.connectFirst(w, r)
 	}
+}
+
+// connectToGoogle allows for a client that reaches one API at the name of another, such as private.googleapis.com.
+func (p *Proxy) connectToGoogle(client *helloConn) {
+	defer context.AfterFunc(p.ctx, func() { _ = client.Close() })()
+	host := apiurl.Hostname(&url.URL{Host: client.address})
+	if client.namesGoogle() && !strings.EqualFold(client.serverName, host) {
+		p.intercept(client, client.destination())
+		return
+	}
+	p.intercept(client, destination{host: host})
 }
 
 // mayBeGoogle reports whether a target is what grpc-go 1.67 asks for, which resolves the name itself.
@@ -59,12 +73,11 @@ func (p *Proxy) connectFirst(w http.ResponseWriter, r *http.Request) {
 		_ = server.Close()
 		return
 	}
-	p.tunnel(awaitHello(client), server, r.URL.Host)
+	p.tunnel(awaitHello(client, r.URL.Host), server)
 }
 
 // connectLate hears the client before it dials, so that under --upstream no connection goes to Google.
-func (p *Proxy) connectLate(conn net.Conn, address string) {
-	client := awaitHello(conn)
+func (p *Proxy) connectLate(client *helloConn) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	var server net.Conn
@@ -75,17 +88,17 @@ func (p *Proxy) connectLate(conn net.Conn, address string) {
 				cancel()
 			}
 		}()
-		server, err = p.config.Network.dial(ctx, address)
+		server, err = p.config.Network.dial(ctx, client.address)
 	}
 	switch {
 	case err == nil:
-		p.tunnel(client, server, address)
+		p.tunnel(client, server)
 	case client.namesGoogleWithin(p.ctx, helloTimeout):
-		p.intercept(client, destination{client.serverName, address})
+		p.intercept(client, client.destination())
 	default:
 		_ = client.Close()
 		if p.ctx.Err() == nil {
-			p.warnUnreachable(address, err)
+			p.warnUnreachable(client.address, err)
 		}
 	}
 }

@@ -47,13 +47,14 @@ func TestAConnectToAnAddressGoesByTheHello(t *testing.T) {
 		network http.Handler
 		dials   int64
 	}{
-		"that comes at once":              {someAddress, 0, open, 0},
-		"that comes late":                 {someAddress, time.Second, open, 1},
-		"though the address is closed":    {someAddress, time.Second, http.NotFoundHandler(), 1},
-		"as does one to a private name":   {"apis.corp.example:443", 0, open, 1},
-		"as does one to some other port":  {"192.0.2.1:8443", 0, open, 1},
-		"as does one to an IPv6 address":  {"[2001:db8::1]:443", 0, open, 0},
-		"though the address never speaks": {someAddress, time.Second, http.HandlerFunc(hang), 1},
+		"that comes at once":                       {someAddress, 0, open, 0},
+		"that comes late":                          {someAddress, time.Second, open, 1},
+		"though the address is closed":             {someAddress, time.Second, http.NotFoundHandler(), 1},
+		"as does one to a private name":            {"apis.corp.example:443", 0, open, 1},
+		"as does one to some other port":           {"192.0.2.1:8443", 0, open, 1},
+		"as does one to another of Google's names": {"private.googleapis.com:443", 0, open, 0},
+		"as does one to an IPv6 address":           {"[2001:db8::1]:443", 0, open, 0},
+		"though the address never speaks":          {someAddress, time.Second, http.HandlerFunc(hang), 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -154,4 +155,18 @@ func TestAHelloForAnotherHostIsTunnelledWhole(t *testing.T) {
 	if got := send(transport, r.request(http.MethodGet, "https://example.com/", nil)); got.body != "example.com" {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestAnotherProtocolOnAnotherPortIsTunnelled(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	r := newRig(t, http.NotFound, nil)
+	conn, _ := r.open("CONNECT "+server.Listener.Addr().String(), r.password())
+	client := tls.Client(conn, &tls.Config{ServerName: "mqtt.googleapis.com", InsecureSkipVerify: true})
+	if err := client.Handshake(); err != nil || !client.ConnectionState().PeerCertificates[0].Equal(server.Certificate()) {
+		t.Errorf("the server's own certificate did not come: %v", err)
+	}
+	_ = client.Close()
 }

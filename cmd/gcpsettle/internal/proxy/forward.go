@@ -33,6 +33,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 		},
 		ModifyResponse: func(resp *http.Response) error {
 			keepHeader(w.Header(), resp.Header)
+			if rpc.Is(r) {
+				resp.Body = &grpcBody{resp.Body, w.Header()}
+			}
 			if uploads && r.ProtoMajor == 1 && body.unfinished() {
 				w.Header().Set("Connection", "close") // the rest of the body may never be read
 			}
@@ -43,6 +46,11 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			if r.Context().Err() == nil {
 				p.config.Warn("no answer from " + r.URL.Host + ": " + redact.Text(err.Error(), redact.Request{Query: r.URL.RawQuery, Header: r.Header}))
+			}
+			if rpc.Is(r) && isConnectionLost(err) {
+				w.Header().Set("Content-Type", "application/grpc")
+				setUnavailable(w.Header(), "")
+				return
 			}
 			panic(http.ErrAbortHandler)
 		},
@@ -79,15 +87,4 @@ func keepHeader(to, from http.Header) {
 			delete(from, name)
 		}
 	}
-}
-
-// A grpcWriter keeps an answer of only a status in one frame, which is the only
-// form in which a gRPC client reads a status from the header.
-type grpcWriter struct{ http.ResponseWriter }
-
-func (w grpcWriter) FlushError() error {
-	if w.Header().Get("Grpc-Status") != "" {
-		return nil
-	}
-	return http.NewResponseController(w.ResponseWriter).Flush()
 }

@@ -116,3 +116,25 @@ func TestAResentRPCGivesWhatADirectOneWould(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestALostConnectionIsUnavailableToAGRPCClient(t *testing.T) {
+	var server *grpc.Server
+	_, conn, _ := serveGRPC(t, func(s *grpc.Server) {
+		server = s
+		grpc_health_v1.RegisterHealthServer(s, health.NewServer())
+	})
+	client := grpc_health_v1.NewHealthClient(conn)
+	stream, err := client.Watch(t.Context(), new(grpc_health_v1.HealthCheckRequest))
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	server.Stop()
+	_, inStream := stream.Recv()
+	_, whileDown := client.Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
+	if status.Code(inStream) != codes.Unavailable || status.Code(whileDown) != codes.Unavailable {
+		t.Errorf("got %v in a stream, and then %v", inStream, whileDown)
+	}
+}

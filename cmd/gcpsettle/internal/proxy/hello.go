@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,14 +18,16 @@ const handshakeRecord = 0x16
 // A helloConn is a client's connection whose first bytes are looked at, and then read again.
 type helloConn struct {
 	net.Conn
+	address string // that it asked for
 	// heard is closed once the client has spoken or gone. The rest may be used only then.
 	heard      chan struct{}
 	serverName string // in its TLS hello, if it sent one
+	offersHTTP bool
 	start      bytes.Buffer
 }
 
-func awaitHello(conn net.Conn) *helloConn {
-	c := &helloConn{Conn: conn, heard: make(chan struct{})}
+func awaitHello(conn net.Conn, address string) *helloConn {
+	c := &helloConn{Conn: conn, address: address, heard: make(chan struct{})}
 	go c.readHello()
 	return c
 }
@@ -39,16 +43,20 @@ func (c *helloConn) readHello() {
 	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
 	config := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		c.serverName = hello.ServerName
+		c.offersHTTP = slices.Contains(hello.SupportedProtos, "h2") || slices.Contains(hello.SupportedProtos, "http/1.1")
 		return nil, errors.ErrUnsupported // that is all that is wanted of the handshake
 	}}
 	_ = tls.Server(mutedConn{c.Conn, io.MultiReader(bytes.NewReader(first[:]), source)}, config).Handshake()
 }
 
-// namesGoogle waits until the client has spoken, and reports whether it asked for one of Google's hosts.
+// namesGoogle waits until the client has spoken, and reports whether it asked for one of Google's APIs.
+// On another port than the usual, it may mean to speak some other protocol.
 func (c *helloConn) namesGoogle() bool {
 	<-c.heard
-	return intercepts(c.serverName)
+	return intercepts(c.serverName) && (c.offersHTTP || strings.HasSuffix(c.address, ":443"))
 }
+
+func (c *helloConn) destination() destination { return destination{c.serverName, c.address} }
 
 func (c *helloConn) namesGoogleWithin(ctx context.Context, limit time.Duration) bool {
 	select {

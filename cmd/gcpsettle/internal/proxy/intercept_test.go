@@ -122,6 +122,7 @@ func TestARefusedBodyIsSentAgainWhole(t *testing.T) {
 				req := r.request(http.MethodPost, objects, io.NopCloser(strings.NewReader(sent)))
 				if req.ContentLength = length; length < 0 {
 					req.URL.Path = "/batch/storage/v1"
+					req.Header.Set("Content-Type", "multipart/mixed; boundary=B")
 				}
 				if got := send(r.transport(http2), req); got.status != http.StatusOK || attempts.Load() != 2 {
 					t.Errorf("after %d attempts: %+v", attempts.Load(), got)

@@ -13,7 +13,7 @@ import (
 // tunnel copies bytes between a client and the server that it asked for. The server is
 // heard at once, since in some protocols it speaks first. If the client's first words
 // name one of Google's hosts, the server gets none of them, and the client is intercepted.
-func (p *Proxy) tunnel(client *helloConn, server net.Conn, address string) {
+func (p *Proxy) tunnel(client *helloConn, server net.Conn) {
 	closeBoth := func() { _, _ = client.Close(), server.Close() }
 	defer context.AfterFunc(p.ctx, closeBoth)()
 
@@ -30,7 +30,7 @@ func (p *Proxy) tunnel(client *helloConn, server net.Conn, address string) {
 		intercepted.Store(true)
 		_ = server.Close()
 		downward.Wait()
-		p.intercept(client, destination{client.serverName, address})
+		p.intercept(client, client.destination())
 		return
 	}
 	pipe(server, client)

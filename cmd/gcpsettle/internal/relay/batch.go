@@ -33,13 +33,17 @@ func (r *Relay) roundTripBatch(req *http.Request) (*http.Response, error) {
 			body, _ := io.ReadAll(x.resp.Body) // it is in memory
 			_ = x.resp.Body.Close()
 			x.resp.Body = io.NopCloser(bytes.NewReader(body))
+			if status := b.WholeStatus(); status >= http.StatusInternalServerError {
+				x.resp.StatusCode = status // the library is done with it, and the ledger needs the truth
+			}
 		}
 		return func() batch.Answer {
+			r.undelivered.note(x)
 			resp, err := x.record() //nolint:bodyclose // It is in the answer.
 			return batch.Answer{Response: resp, Err: err}
 		}
 	})
-	if b.Unread() {
+	if b.WholeStatus()/100 == 2 {
 		r.oversized.Add(1)
 	}
 	return resp, err

@@ -191,6 +191,61 @@ func TestOnlyTheRefusedPartsOfABatchAreResent(t *testing.T) {
 	})
 }
 
+func TestABatchThatOnlyWaitsIsKeptAlive(t *testing.T) {
+	inRun(t, "while Google refuses it whole", relay.Config{}, func(r *run) {
+		start := time.Now()
+		r.base = func(w http.ResponseWriter, req *http.Request) {
+			if time.Since(start) < 80*time.Second {
+				http.Error(w, `{"error":{"message":"Too many requests"}}`, http.StatusTooManyRequests)
+				return
+			}
+			r.cloud.ServeHTTP(w, req)
+		}
+		got := r.sendBatch(batchURL, batch("GET "+zone+"/disks", "GET "+zone+"/instances"))
+		r.expectStatuses(got, 200, 200)
+		if got.silence > 20*time.Second {
+			r.Errorf("nothing came for %v", got.silence)
+		}
+	})
+	inRun(t, "but one that is slow keeps Google's status", relay.Config{}, func(r *run) {
+		r.base = func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Minute)
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		if got := r.sendBatch(batchURL, batch("GET "+zone+"/disks")); got.status != http.StatusUnauthorized {
+			r.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestTheRepeatOfAnAbandonedBatch(t *testing.T) {
+	body := batch(insertDisks(2)...)
+	for name, tt := range map[string]struct {
+		between func(*run)
+		first   int // the status of the part that had succeeded
+		creates int
+	}{
+		"is applied once":            {func(*run) {}, 200, 2},
+		"is new from another caller": {func(r *run) { r.token = "other" }, 409, 2},
+		"is new much later":          {func(*run) { time.Sleep(3 * time.Minute) }, 409, 2},
+		"is new after a delete": {func(r *run) {
+			r.call("DELETE", zone+"/disks/disk-0", "")
+			time.Sleep(5 * time.Second)
+		}, 200, 3},
+	} {
+		inRun(t, name, relay.Config{}, func(r *run) {
+			lift := r.cloud.Inject(gcptest.Match{Resource: "disk-1"}, gcptest.Fault{Kind: gcptest.RateLimit})
+			r.try(r.leaveAfter(30*time.Second), "POST", batchURL, body)
+			lift()
+			tt.between(r)
+			r.expectStatuses(r.sendBatch(batchURL, body), tt.first, 200)
+			if got := len(r.cloud.Operations(inserts)); got != tt.creates {
+				r.Errorf("%d creates were applied, want %d", got, tt.creates)
+			}
+		})
+	}
+}
+
 func TestABatchThatFailsAsAWhole(t *testing.T) {
 	mixed := batch(insertDisks(1)[0], newBucket)
 	for name, tt := range map[string]struct {
@@ -218,6 +273,13 @@ func TestABatchThatFailsAsAWhole(t *testing.T) {
 			}
 		})
 	}
+	inRun(t, "may have left what its parts create", relay.Config{}, func(r *run) {
+		r.watchBatches(503)
+		r.sendBatch("https://www.googleapis.com/batch", mixed)
+		if left := r.relay.Ledger().LeftBehind(false); len(left) == 0 || !strings.HasSuffix(left[0].Target, "/disk-0") {
+			r.Errorf("got %+v", left)
+		}
+	})
 	inRun(t, "by a broken connection that comes after some answers", relay.Config{}, func(r *run) {
 		r.cloud.Inject(newBuckets, gcptest.Fault{Kind: gcptest.Reset, After: true})
 		r.cloud.Inject(newBuckets, gcptest.Fault{Kind: gcptest.RateLimit, Times: 1})

@@ -32,6 +32,7 @@ type exchange struct {
 // begin notes a call whose attempts are to go through via.
 func (r *Relay) begin(req *http.Request, via http.RoundTripper) *exchange {
 	about := r.ledger.Begin(req)
+	req = r.undelivered.repeat(about, req)
 	return &exchange{
 		relay: r, about: about, call: call{own: req, via: via, project: about.Project, starts: about.MayStart()}, delay: r.delayLimit(about),
 		held: r.config.Hold && !about.Route.HoldsMore, // a command that gave up on a held call would never get its private key

@@ -25,6 +25,10 @@ func (r *Relay) roundTripRPC(req *http.Request) (*http.Response, error) {
 	x.call.starts, x.delay, x.held = x.about.MayStart(), r.delays.ofRPC(c.Deadline), false
 	// The client's own bytes go to Google, and Google's own to the client.
 	x.send(transport.WithoutRequestIDs(), transport.WithoutJoining())
+	// Google is given the client's deadline, so it can end the call before the client does.
+	if x.call.starts && x.err == nil && x.resp.StatusCode == http.StatusGatewayTimeout {
+		x.call.unanswered = true
+	}
 	if x.started != nil {
 		x.about.Poller = c.Poller()
 	}

@@ -255,6 +255,37 @@ func TestAGRPCCallIsResentOnlyIfThatIsSafe(t *testing.T) {
 	}
 }
 
+func TestAGRPCChangeThatTimesOutIsUnfinished(t *testing.T) {
+	inRun(t, "though Google says so first", relay.Config{}, func(r *run) {
+		r.base = func(w http.ResponseWriter, _ *http.Request) { reply(w, nil, codes.DeadlineExceeded, "") }
+		r.invokeRaw(createAlloyDB(""))
+		r.expect("unfinished unseen")
+	})
+}
+
+func TestTwoTriesOfAGRPCCallMayOrderAMapDifferently(t *testing.T) {
+	create := func(labels ...string) []byte {
+		var instance []byte
+		for _, label := range labels {
+			entry, _ := proto.Marshal(&redispb.Instance{Labels: map[string]string{label: "x"}})
+			instance = append(instance, entry...)
+		}
+		head, _ := proto.Marshal(&redispb.CreateInstanceRequest{Parent: region, InstanceId: "cache"})
+		return frameOf(0, protowire.AppendBytes(protowire.AppendTag(head, 3, protowire.BytesType), instance))
+	}
+	for stands, second := range [][]string{{"team", "app"}, {"team", "other"}} {
+		inRun(t, strings.Join(second, " "), relay.Config{MaxDelay: time.Second}, func(r *run) {
+			r.serveOnlyGRPC()
+			lift := r.cloud.Inject(gcptest.Match{}, gcptest.Fault{Kind: gcptest.RateLimit})
+			r.invokeRaw(createRedis.url, create("app", "team"))
+			lift()
+			if _, code := r.invokeRaw(createRedis.url, create(second...)); code != codes.OK || r.relay.Calls().NeverSucceeded != stands {
+				r.Errorf("got %v and %+v", code, r.relay.Calls())
+			}
+		})
+	}
+}
+
 func TestAnAPIThatIsNotLinkedInIsFollowed(t *testing.T) {
 	inRun(t, "and its answer is unchanged", relay.Config{}, func(r *run) {
 		op := &longrunningpb.Operation{Name: region + "/operations/o", Metadata: &anypb.Any{TypeUrl: "type.googleapis.com/unknown.Metadata", Value: []byte{8, 1}}}

@@ -48,13 +48,14 @@ type Config struct {
 
 // A Relay is the RoundTripper of one run.
 type Relay struct {
-	config     Config
-	transport  http.RoundTripper
-	notices    []transport.CallOption
-	ledger     ledger.Ledger
-	background *background
-	delays     delays
-	refusals   refusals
+	config      Config
+	transport   http.RoundTripper
+	notices     []transport.CallOption
+	ledger      ledger.Ledger
+	background  *background
+	delays      delays
+	refusals    refusals
+	undelivered undelivered
 
 	total, resent, uncheckedRPCs, oversized atomic.Int64
 }

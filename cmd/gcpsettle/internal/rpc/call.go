@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/dynamicpb"
 
@@ -82,13 +83,12 @@ func (c *Call) describe() error {
 
 // digestOf stands for the fields that the REST form lacks. Two tries of one change may differ in their request IDs.
 func (c *Call) digestOf(message []byte) []byte {
-	id, digest := c.method.request.Fields().ByName("request_id"), sha256.New()
-	for number, field := range fieldsIn(message) {
-		if id == nil || number != id.Number() {
-			digest.Write(field)
-		}
+	var skipped protowire.Number
+	if id := c.method.request.Fields().ByName("request_id"); id != nil {
+		skipped = id.Number()
 	}
-	return digest.Sum(nil)[:16]
+	digest := sha256.Sum256(canonical(message, skipped, maxDepth))
+	return digest[:16]
 }
 
 // AnswersWithOperation reports whether the method's answer is an operation.
