@@ -39,6 +39,8 @@ const (
 	// abandonedAfter is how long after the child's last poll an operation counts as
 	// left. Compute holds a poll for up to two minutes.
 	abandonedAfter = 3 * time.Minute
+	// pollsPerAge sets the gap between a server's polls of an old operation, as a share of its age.
+	pollsPerAge = 20
 	// maxFailures is how many polls may fail for good before an operation is left for the end.
 	maxFailures = 5
 )
@@ -67,6 +69,7 @@ type background struct {
 type turn struct {
 	entry          *ledger.Entry
 	due            time.Time
+	added, polled  time.Time
 	lane, failures int
 }
 
@@ -106,7 +109,7 @@ func (b *background) dropEnded() {
 	}
 }
 
-func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e}, 0) }
+func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e, added: time.Now()}, 0) }
 
 func (b *background) schedule(t turn, lane int) {
 	b.mu.Lock()
@@ -160,7 +163,7 @@ func (b *background) run(ctx context.Context) {
 		if !ok || p.DryRun {
 			continue
 		}
-		if isWatched(p) || !b.hasRoom(p.Method.Service) || !b.takeBusyTurn(p.Method) {
+		if isWatched(p) || !b.hasRoom(p.Method.Service) || !b.takeTurn(t, p.Method) {
 			b.schedule(t, len(pauses))
 			continue
 		}
@@ -186,6 +189,7 @@ func (b *background) poll(ctx context.Context, t turn, service string) {
 		b.schedule(t, t.lane+1)
 		return
 	}
+	t.polled = time.Now()
 	b.spent.Put(service, struct{}{}, time.Now().Add(refusalCooldown))
 	// A target's state is read last: in a run only at the end, when it is known what else the child did to it.
 	lasting := b.relay.config.Lasting
@@ -223,6 +227,15 @@ func (b *background) hasRoom(service string) bool {
 	}
 	_, refused := b.coolingDown.Get(service)
 	return !refused
+}
+
+// takeTurn reports whether an operation may be polled now. A server's clients may never stop
+// polling, so it cannot leave an old operation to them. It asks after one less and less often.
+func (b *background) takeTurn(t turn, m ledger.Method) bool {
+	if age := time.Since(t.added); b.relay.config.Lasting && age >= abandonedAfter {
+		return time.Since(t.polled) >= age/pollsPerAge
+	}
+	return b.takeBusyTurn(m)
 }
 
 // takeBusyTurn reports whether an operation of the method may be polled, given the child's own polls.

@@ -70,6 +70,22 @@ func TestAnOutcomeOutlivesItsRecord(t *testing.T) {
 	}
 }
 
+func TestAServerFollowsWhatOneClientLeavesWhileAnotherPolls(t *testing.T) {
+	inRun(t, "though it never stops", relay.Config{Background: true, Lasting: true}, func(r *run) {
+		for i, request := range insertDisks(600) {
+			r.call("POST", batchURL, batch(request))
+			if i%2 == 0 {
+				r.call("POST", zone+"/operations/"+r.operation(i)+"/wait", "")
+			}
+			time.Sleep(time.Second)
+		}
+		// Those of the last three minutes may still be left to the client.
+		if open := r.relay.Open(); open > 70 {
+			r.Errorf("%d of the 300 that were left are open", open)
+		}
+	})
+}
+
 func TestAServerReadsAGKETargetSoon(t *testing.T) {
 	for want, outcome := range map[report.Outcomes]gcptest.Outcome{
 		{Succeeded: 1}: {Unready: 5 * time.Minute},
