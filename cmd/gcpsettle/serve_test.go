@@ -70,7 +70,10 @@ func (s *server) stop() int {
 
 func get(t *testing.T, via *url.URL, address string) (int, string) {
 	t.Helper()
-	resp := must((&http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(via), DisableKeepAlives: true}}).Get(address))(t)
+	resp, err := (&http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(via), DisableKeepAlives: true}}).Get(address)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer func() { _ = resp.Body.Close() }()
 	return resp.StatusCode, string(must(io.ReadAll(resp.Body))(t))
 }
