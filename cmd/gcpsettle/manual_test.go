@@ -16,9 +16,9 @@ import (
 	"github.com/gcpsettle/gcpsettle/internal/redistest"
 )
 
-func manual(t *testing.T) string {
+func manual(t *testing.T, page string) string {
 	t.Helper()
-	text, err := os.ReadFile("../../docs/command.md")
+	text, err := os.ReadFile("../../docs/" + page)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,7 +27,7 @@ func manual(t *testing.T) string {
 
 func TestTheFirstExampleRunsFromAnInstalledBinary(t *testing.T) {
 	t.Parallel()
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```.*?```text\n(.*?)```").FindStringSubmatch(manual(t))
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```.*?```text\n(.*?)```").FindStringSubmatch(manual(t, "command.md"))
 	install, example, _ := strings.Cut(blocks[1], "\n")
 	equal(t, "the first line", install, "go install github.com/gcpsettle/gcpsettle/cmd/gcpsettle@latest")
 
@@ -46,7 +46,7 @@ func TestTheFirstExampleRunsFromAnInstalledBinary(t *testing.T) {
 
 func TestTheManualNamesEveryFlagAndScenario(t *testing.T) {
 	t.Parallel()
-	text := manual(t)
+	text := manual(t, "command.md") + manual(t, "deploying.md")
 	for _, cmd := range newRoot(nil).Commands() {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) { contains(t, text, "`--"+flag.Name) })
 	}
