@@ -52,6 +52,7 @@ var pauses = [...]time.Duration{3 * time.Second, 3 * time.Second, 5 * time.Secon
 // child runs. It takes only the quota that the child seems not to need.
 type background struct {
 	relay   *Relay
+	began   time.Time
 	wake    chan struct{}
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -67,15 +68,17 @@ type background struct {
 
 // A turn is an operation's next poll.
 type turn struct {
-	entry          *ledger.Entry
-	due            time.Time
-	added, polled  time.Time
-	lane, failures int
+	entry *ledger.Entry
+	// These are from the background's start, which is a third of the size of a time.
+	due, added, polled time.Duration
+	lane, failures     int
 }
 
 func newBackground(r *Relay) *background {
-	return &background{relay: r, wake: make(chan struct{}, 1), cancel: func() {}}
+	return &background{relay: r, began: time.Now(), wake: make(chan struct{}, 1), cancel: func() {}}
 }
+
+func (b *background) now() time.Duration { return time.Since(b.began) }
 
 func (b *background) start(ctx context.Context) {
 	ctx, b.cancel = context.WithCancel(transport.WithCallOptions(ctx, transport.WithPriority(ratelimit.LowPriority)))
@@ -109,13 +112,13 @@ func (b *background) dropEnded() {
 	}
 }
 
-func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e, added: time.Now()}, 0) }
+func (b *background) add(e *ledger.Entry) { b.schedule(turn{entry: e, added: b.now()}, 0) }
 
 func (b *background) schedule(t turn, lane int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	t.lane = min(lane, len(pauses)-1)
-	t.due = time.Now().Add(pauses[t.lane])
+	t.due = b.now() + pauses[t.lane]
 	b.lanes[t.lane] = append(b.lanes[t.lane], t)
 	if len(b.lanes[t.lane]) == 1 {
 		select {
@@ -134,7 +137,7 @@ func (b *background) next(ctx context.Context) (turn, bool) {
 			if len(lane) == 0 {
 				continue
 			}
-			wait = min(wait, time.Until(lane[0].due))
+			wait = min(wait, lane[0].due-b.now())
 			if wait <= 0 {
 				b.lanes[i] = lane[1:]
 				b.mu.Unlock()
@@ -189,7 +192,7 @@ func (b *background) poll(ctx context.Context, t turn, service string) {
 		b.schedule(t, t.lane+1)
 		return
 	}
-	t.polled = time.Now()
+	t.polled = b.now()
 	b.spent.Put(service, struct{}{}, time.Now().Add(refusalCooldown))
 	// A target's state is read last: in a run only at the end, when it is known what else the child did to it.
 	lasting := b.relay.config.Lasting
@@ -232,8 +235,9 @@ func (b *background) hasRoom(service string) bool {
 // takeTurn reports whether an operation may be polled now. A server's clients may never stop
 // polling, so it cannot leave an old operation to them. It asks after one less and less often.
 func (b *background) takeTurn(t turn, m ledger.Method) bool {
-	if age := time.Since(t.added); b.relay.config.Lasting && age >= abandonedAfter {
-		return time.Since(t.polled) >= age/pollsPerAge
+	age := b.now() - t.added
+	if b.relay.config.Lasting && age >= abandonedAfter {
+		return b.now()-t.polled >= age/pollsPerAge
 	}
 	return b.takeBusyTurn(m)
 }
