@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
+	"github.com/gcpsettle/gcpsettle/internal/rpcshape"
 )
 
 var standardMethods = map[string]func(*Server, *call, address) reply{

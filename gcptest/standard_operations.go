@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gcpsettle/gcpsettle/gcptest/internal/rpcshape"
+	"github.com/gcpsettle/gcpsettle/internal/rpcshape"
 )
 
 const (

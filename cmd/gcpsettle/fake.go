@@ -32,9 +32,9 @@ func newFake() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fake [flags]",
 		Short: "Serve a fake Google Cloud on loopback",
-		Long: `Serve a fake of Compute Engine, GKE, Cloud SQL, Memorystore, Resource Manager, Service Usage,
-IAM, Cloud Storage, Cloud DNS, Pub/Sub topics and OAuth tokens on loopback, and print its URL.
-It needs no account and checks no credentials. Every project starts empty.
+		Long: `Serve a fake of Compute Engine, GKE, Cloud SQL, Cloud Run, Memorystore, Resource Manager,
+Service Usage, IAM, Cloud Storage, Cloud DNS, Pub/Sub topics and OAuth tokens on loopback, and
+print its URL. It needs no account and checks no credentials. Every project starts empty.
 
 REST and gRPC share the port and the resources. Give a gRPC client the address, and no TLS.
 
