@@ -42,6 +42,10 @@ func (c *checker) describe(call *ast.CallExpr) string {
 			return c.describe(inner)
 		}
 		receiver = inner.Fun
+		// In disks.New(…).Delete, it is the package that tells what is deleted.
+		if selector, ok := receiver.(*ast.SelectorExpr); ok && selector.Sel.Name == "New" {
+			receiver = selector.X
+		}
 	}
 	if google.IsBuilder(c.pass.TypesInfo.TypeOf(method.X)) {
 		return types.ExprString(receiver) + ".Do" // a request that was made earlier

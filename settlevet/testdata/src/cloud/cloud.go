@@ -21,6 +21,8 @@ type Disks interface {
 
 type disks struct{}
 
+func New() Disks { return disks{} }
+
 func (disks) Insert(name string) (*compute.Operation, error) { return Insert(name) }
 func (disks) Ensure(name string) (*compute.Operation, error) { return Ensure(name) }
 func (disks) Finish(op *compute.Operation) error             { return Wait(op) }

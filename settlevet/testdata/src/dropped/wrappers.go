@@ -16,7 +16,8 @@ func throughFunctions() {
 func insert() (*compute.Operation, error) { return cloud.Insert("a") }
 
 func throughInterfaces(disks cloud.Disks, images cloud.Images) {
-	disks.Insert("a") // want `^disks.Insert starts`
+	disks.Insert("a")       // want `^disks.Insert starts`
+	cloud.New().Insert("a") // want `^cloud.Insert starts`
 	disks.Ensure("a")
 	disks.Latest("a")
 	images.Delete("a") // want `^images.Delete starts`
