@@ -10,7 +10,7 @@ inputs:
   binary:
     description: The path or name of a gcpsettle that is already on the runner, to use instead of a release.
   strict:
-    description: Fail the job if any operation failed or is unfinished, seen or not.
+    description: Fail the job if any operation failed or is unfinished, seen or not, or a call that a quota refused never succeeded.
     default: "false"
   hold:
     description: Answer a call only when its operation has ended. Not for Terraform or kops.
@@ -22,7 +22,7 @@ inputs:
   rate:
     description: A fixed rate for each quota bucket, such as 20/s.
   redis:
-    description: The URL of a Redis or Valkey through which jobs share quotas. Give it from a secret.
+    description: The URL of a Redis or Valkey through which jobs share quotas. Give it from a secret. By default it is GCPSETTLE_REDIS.
   upstream:
     description: The URL of a stand-in for Google, such as the fake, or the word google. It must not be empty.
     # The runner uses a default only for an input that is left out, so an unset variable can be told from it.

@@ -12,7 +12,7 @@ const cancelledFollowSeconds = 3;
 const reportSeconds = 30;
 
 const verdicts = {
-  121: "an operation of this job failed; this step's log and the job's summary name it",
+  121: "an operation of this job failed, or under strict a refused call never succeeded; this step's log and the job's summary say which",
   122: "an operation of this job is unfinished, and the input strict is on; this step's log has a command that waits for it",
 };
 

@@ -26,7 +26,7 @@ func (f *proxyFlags) addTo(cmd *cobra.Command) {
 	f.follow = durationFlag(10 * time.Minute)
 	set := cmd.Flags()
 	set.Var(&f.follow, "follow", "how long to follow unfinished operations at the end; 0 sends no poll at all")
-	set.Var(&f.maxDelay, "max-delay", "how long any call may be queued and resent (default 100s for a change, 4m30s for a read); not for Terraform")
+	set.Var(&f.maxDelay, "max-delay", "how long any call may be queued and resent (default 100s for a change, 25s for one to GKE, 4m30s for a read or gRPC); not for Terraform")
 	set.BoolVar(&f.hold, "hold", false, "answer a call only when its operation has ended; not for Terraform or kops")
 	set.Var(&f.rate, "rate", "a fixed rate for each quota bucket, such as 20/s or 600/m")
 	set.StringVar(&f.redis, "redis", "", "share buckets through the Redis or Valkey at this `URL` (default $"+storeVariable+")")

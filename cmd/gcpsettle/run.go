@@ -43,7 +43,7 @@ Nor is a gRPC call, whose client may have a short deadline.
 A duration needs its unit, as in 90s, 1h30m or 1d. A rate has no burst, and is written
 like 20/s, 20qps, 600/minute or 2000/100s. --redis, or else GCPSETTLE_REDIS, takes
 redis://[USER:PASSWORD@]HOST:PORT[/DB], rediss://, valkey:// or valkeys://, with the
-password percent-encoded. A store that is down is done without until it is back.
+password percent-encoded. While the store is down, each process goes on alone.
 The file of --report is emptied before the command starts. --upstream gets the command's
 credentials, with Google's Host header.
 

@@ -38,7 +38,7 @@ the variables. A failed operation is printed when it is found.
 
 On SIGTERM or SIGINT it stops listening, removes those files, follows what is unfinished,
 and gives the account, the report and the exit code that run would after a command that
-succeeded. A second signal cuts the following short. SIGHUP is ignored.
+succeeded. A second signal cuts the following short, and counts as in run. SIGHUP is ignored.
 
 The password and the CA are new at each start, so after a restart every client must read
 the env file again. /healthz and /metrics are on the proxy's port, with its password, and
