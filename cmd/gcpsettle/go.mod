@@ -16,7 +16,7 @@ require (
 	cloud.google.com/go/serviceusage v1.16.1
 	cloud.google.com/go/sql v0.8.0
 	github.com/creack/pty v1.1.24
-	github.com/gcpsettle/gcpsettle v0.0.0-20261231094720-0ad928018c6d
+	github.com/gcpsettle/gcpsettle v0.0.0-20261231103009-76ab190ea2ce
 	github.com/go-logr/logr v1.4.4
 	github.com/prometheus/client_golang v1.25.0
 	github.com/redis/go-redis/v9 v9.24.1
