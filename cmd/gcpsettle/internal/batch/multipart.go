@@ -43,7 +43,7 @@ type message struct {
 
 func (s section) message() (m message, err error) {
 	source := bytes.NewReader(s.text)
-	text := textproto.NewReader(bufio.NewReader(source))
+	text := textproto.NewReader(bufio.NewReaderSize(source, 256)) // a batch has up to a thousand of these
 	m.line, err = text.ReadLine()
 	if err != nil {
 		return m, err
@@ -63,6 +63,7 @@ func boundaryOf(header http.Header) string {
 
 // split returns the sections of a multipart body as far as they are whole, and an error unless that is all of them.
 func split(body io.Reader, boundary string) (sections []section, err error) {
+	var text bytes.Buffer
 	for reader := multipart.NewReader(body, boundary); ; {
 		part, err := reader.NextPart()
 		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a body that lacks its last boundary.
@@ -70,17 +71,21 @@ func split(body io.Reader, boundary string) (sections []section, err error) {
 		} else if err != nil {
 			return sections, err
 		}
-		text, err := io.ReadAll(part)
-		if err != nil {
+		text.Reset()
+		if _, err := text.ReadFrom(part); err != nil {
 			return sections, err
 		}
-		sections = append(sections, section{part.Header, text})
+		sections = append(sections, section{part.Header, bytes.Clone(text.Bytes())})
 	}
 }
 
 // join is the reverse of split. It keeps a client's boundary, which package multipart may refuse.
 func join(sections []section, boundary string) []byte {
-	var out []byte
+	size := 0
+	for _, s := range sections {
+		size += len(s.text) + len(boundary) + 128
+	}
+	out := make([]byte, 0, size)
 	for _, s := range sections {
 		out = fmt.Appendf(out, "--%s\r\n", boundary)
 		// Some clients look for these two in this order and spelling.
@@ -89,7 +94,7 @@ func join(sections []section, boundary string) []byte {
 				out = fmt.Appendf(out, "%s: %s\r\n", strings.Replace(name, "Content-Id", "Content-ID", 1), value)
 			}
 		}
-		out = fmt.Appendf(out, "\r\n%s\r\n", s.text)
+		out = append(append(append(out, "\r\n"...), s.text...), "\r\n"...)
 	}
 	return fmt.Appendf(out, "--%s--\r\n", boundary)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/gcpsettle/gcpsettle/transport"
 )
 
-const longRun = 50_000 // calls
+const longRun = 20_000 // calls
 
 // Config sets up a Relay.
 type Config struct {
