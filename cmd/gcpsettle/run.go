@@ -57,7 +57,6 @@ REQUESTS_CA_BUNDLE, HTTPLIB2_CA_CERTS, GRPC_DEFAULT_SSL_ROOTS_FILE_PATH,
 CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE, NODE_EXTRA_CA_CERTS, and NIX_SSL_CERT_FILE if it is
 set. On macOS and Windows, GODEBUG gains x509sslcertoverrideplatform=1 unless you set that.`,
 		Example: `  gcpsettle run -- kops delete cluster --yes
-  gcpsettle run --max-delay 5m -- kops update cluster --yes
   gcpsettle run --strict --report report.json -- tofu apply
   gcpsettle run --rate 20/s --redis redis://127.0.0.1:6379 -- ./cleanup.sh
   gcpsettle run --hold -- ./script-that-never-polls.sh`,

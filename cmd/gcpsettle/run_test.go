@@ -70,7 +70,7 @@ func TestMistakesGiveOneLine(t *testing.T) {
 		args, want string
 		code       int
 	}{
-		{"", "choose run, wait or fake", 125},
+		{"", "choose run, serve, wait or fake", 125},
 		{"rnu", `unknown command "rnu"`, 125},
 		{"run", "name a command", 125},
 		{"run --", "name a command", 125},
@@ -202,7 +202,7 @@ func TestAQueueIsAnnouncedOnce(t *testing.T) {
 	got := w.expect(0, w.wrapped(puppet, "list"))
 	equal(t, "stdout", got.stdout, "answer 200 \n")
 	equal(t, "announcements", strings.Count(got.stderr, "1 call waiting for the quota compute/demo/us-central1/read"), 1)
-	contains(t, got.stderr, "expected back within")
+	contains(t, got.stderr, "to be tried again within")
 }
 
 func TestRunsShareARateThroughRedis(t *testing.T) {

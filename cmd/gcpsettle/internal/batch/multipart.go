@@ -66,7 +66,7 @@ func split(body io.Reader, boundary string) (sections []section, err error) {
 	var text bytes.Buffer
 	for reader := multipart.NewReader(body, boundary); ; {
 		part, err := reader.NextPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a body that lacks its last boundary.
+		if err == io.EOF { // A wrapped EOF is a body that lacks its last boundary.
 			return sections, nil
 		} else if err != nil {
 			return sections, err

@@ -74,7 +74,7 @@ func (b *Batch) callAll(call func(*Part) func() Answer) []Answer {
 		if resp := answers[i].Response; resp != nil {
 			body, _ := io.ReadAll(resp.Body) // it is in memory
 			_ = resp.Body.Close()
-			answers[i].Response = withBody(resp, b.outer, body) //nolint:bodyclose // It is in the answer.
+			answers[i].Response = withBody(resp, b.outer, body)
 		}
 	}
 	return answers

@@ -19,7 +19,7 @@ func TestQueueLines(t *testing.T) {
 		want  string
 	}{
 		{"a spent quota", ratelimit.State{Key: key, Quota: "Reads", Closed: true, Queued: 3}, 40 * time.Second,
-			"gcpsettle: 3 calls waiting for the quota compute/demo/global/read (Reads), expected back within 40s\n"},
+			"gcpsettle: 3 calls waiting for the quota compute/demo/global/read (Reads), to be tried again within 40s\n"},
 		{"a spent quota that holds no one", ratelimit.State{Key: key, Closed: true}, time.Minute, ""},
 		{"a fixed rate, once a minute", ratelimit.State{Key: key, Queued: 60}, 90 * time.Second,
 			strings.Repeat("gcpsettle: 60 calls waiting for --rate in compute/demo/global/read, for about 3s\n", 2)},

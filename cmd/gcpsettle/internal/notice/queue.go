@@ -44,7 +44,7 @@ func queueLine(b ratelimit.State, perSecond float64) string {
 		if b.Quota != "" {
 			name += " (" + b.Quota + ")"
 		}
-		return fmt.Sprintf("%sthe quota %s, expected back within %v", waiting, name, max(time.Until(b.OpensAt).Round(time.Second), time.Second))
+		return fmt.Sprintf("%sthe quota %s, to be tried again within %v", waiting, name, max(time.Until(b.OpensAt).Round(time.Second), time.Second))
 	case perSecond > 0 && float64(b.Queued) >= perSecond:
 		return fmt.Sprintf("%s--rate in %s, for about %.0fs", waiting, name, float64(b.Queued)/perSecond)
 	}

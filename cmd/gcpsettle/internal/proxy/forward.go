@@ -34,7 +34,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 		ModifyResponse: func(resp *http.Response) error {
 			keepHeader(w.Header(), resp.Header)
 			if rpc.Is(r) {
-				resp.Body = &grpcBody{resp.Body, w.Header()}
+				resp.Body = &grpcBody{resp.Body, resp}
 			}
 			if uploads && r.ProtoMajor == 1 && body.unfinished() {
 				w.Header().Set("Connection", "close") // the rest of the body may never be read
@@ -49,7 +49,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, rt http.RoundTri
 			}
 			if rpc.Is(r) && isConnectionLost(err) {
 				w.Header().Set("Content-Type", "application/grpc")
-				setUnavailable(w.Header(), "")
+				setUnavailable(w.Header())
 				return
 			}
 			panic(http.ErrAbortHandler)

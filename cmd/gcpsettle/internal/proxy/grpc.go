@@ -28,21 +28,22 @@ func isConnectionLost(err error) bool {
 	return !errors.As(err, &reset) || reset.Code == http2.ErrCodeRefusedStream
 }
 
-func setUnavailable(header http.Header, prefix string) {
-	header.Set(prefix+"Grpc-Status", strconv.Itoa(int(codes.Unavailable)))
-	header.Set(prefix+"Grpc-Message", "gcpsettle: the connection to Google failed")
+func setUnavailable(header http.Header) {
+	header.Set("Grpc-Status", strconv.Itoa(int(codes.Unavailable)))
+	header.Set("Grpc-Message", "gcpsettle: the connection to Google failed")
 }
 
 // A grpcBody ends with a status if its connection is lost.
 type grpcBody struct {
 	io.ReadCloser
-	header http.Header // of the client's response
+	resp *http.Response
 }
 
 func (b *grpcBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) && isConnectionLost(err) {
-		setUnavailable(b.header, http.TrailerPrefix)
+		b.resp.Trailer = http.Header{}
+		setUnavailable(b.resp.Trailer)
 		return n, io.EOF
 	}
 	return n, err

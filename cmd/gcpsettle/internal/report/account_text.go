@@ -43,6 +43,9 @@ func (q Quota) line() string {
 	if figures != nil {
 		line += ": " + strings.Join(figures, ", and ")
 	}
+	if q.PeakDemand > 0 && q.PeakDemand < q.Limit {
+		line += ", so something else may be spending it"
+	}
 	return line
 }
 

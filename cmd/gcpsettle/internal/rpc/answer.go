@@ -50,7 +50,7 @@ type answer struct {
 	// own is as it came, and has lost none of its body.
 	own *http.Response
 	// rest is what it would be over REST, as far as that matters.
-	rest *http.Response
+	rest http.Response
 	// name is that of the operation in it.
 	name      string
 	oversized bool
@@ -152,10 +152,10 @@ func (a *answer) readStatus() {
 	}
 }
 
-func unread(status int) *http.Response { return restAnswer(status, "application/x-protobuf", nil) }
+func unread(status int) http.Response { return restAnswer(status, "application/x-protobuf", nil) }
 
-func restAnswer(status int, contentType string, body []byte) *http.Response {
-	return &http.Response{
+func restAnswer(status int, contentType string, body []byte) http.Response {
+	return http.Response{
 		StatusCode: status, ProtoMajor: 2, Header: http.Header{"Content-Type": {contentType}},
 		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
 	}

@@ -107,7 +107,7 @@ func (c *Call) RoundTrip(attempt *http.Request) (*http.Response, error) {
 	a.rest.Request = attempt
 	a.rest.Header.Set(attemptHeader, strconv.Itoa(len(c.answers)))
 	c.answers = append(c.answers, a)
-	return a.rest, nil
+	return &a.rest, nil
 }
 
 func exchange(base http.RoundTripper, req *http.Request, frame []byte, t answerType) (answer, error) {

@@ -56,7 +56,7 @@ func (p *poller) RoundTrip(poll *http.Request) (*http.Response, error) {
 	}
 	_ = a.own.Body.Close()
 	a.rest.Request = poll
-	return a.rest, nil
+	return &a.rest, nil
 }
 
 func (p *poller) queryFor(poll *url.URL) query {
