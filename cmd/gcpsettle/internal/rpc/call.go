@@ -114,7 +114,7 @@ func exchange(base http.RoundTripper, req *http.Request, frame []byte, t answerT
 	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(frame)), nil }
 	req.Body, _ = req.GetBody()
 	req.ContentLength = -1
-	resp, err := base.RoundTrip(req) //nolint:bodyclose // It is in the answer.
+	resp, err := base.RoundTrip(req)
 	if err != nil {
 		return answer{}, err
 	}
