@@ -119,7 +119,7 @@ func wait(ctx context.Context, flags waitFlags, args []string, stdin io.Reader, 
 	if errors.As(context.Cause(ctx), &interrupt) {
 		end, result.ExitCode = interrupt, interrupt.code
 	}
-	if err := result.print(stdout, flags); err != nil {
+	if err := printWait(stdout, flags, result); err != nil {
 		return fmt.Errorf("cannot print the outcome: %w", err)
 	}
 	return end

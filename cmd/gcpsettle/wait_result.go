@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,17 +13,10 @@ import (
 	"github.com/gcpsettle/gcpsettle/opwatch"
 )
 
-// A waitResult is the report of a wait. A link with no operation behind it has none of
-// the three outcomes, so it is listed apart.
-type waitResult struct {
-	report.Wait
-	NotFound []waitarg.Missing `json:"notFound,omitempty"`
-}
-
 // An ending is how the wait for one item ended.
 type ending struct {
 	operation report.Operation
-	missing   *waitarg.Missing // if there is no such operation
+	missing   *report.Missing // if there is no such operation
 }
 
 // endingOf judges what a watcher returned. The watcher has already allowed a few
@@ -49,12 +41,12 @@ func endingOf(item waitarg.Item, op opwatch.Operation, err error) ending {
 		if item.Guessed {
 			advice += ", and give --api if it is another API's"
 		}
-		return ending{missing: &waitarg.Missing{Link: item.Link, Reason: outcome.Reason + advice}}
+		return ending{missing: &report.Missing{Link: item.Link, Reason: outcome.Reason + advice}}
 	}
 	return ending{operation: outcome}
 }
 
-func newWaitResult(endings []ending, missing []waitarg.Missing) waitResult {
+func newWaitResult(endings []ending, missing []report.Missing) report.Wait {
 	operations := []report.Operation{}
 	for _, end := range endings {
 		if end.missing != nil {
@@ -63,7 +55,8 @@ func newWaitResult(endings []ending, missing []waitarg.Missing) waitResult {
 			operations = append(operations, end.operation)
 		}
 	}
-	result := waitResult{report.NewWait(operations), missing}
+	result := report.NewWait(operations)
+	result.NotFound = missing
 	// It is a mistake in the arguments, and a script that waits again at 122 would never stop.
 	if len(missing) > 0 && result.ExitCode != report.ExitFailed {
 		result.ExitCode = exitTrouble
@@ -71,12 +64,9 @@ func newWaitResult(endings []ending, missing []waitarg.Missing) waitResult {
 	return result
 }
 
-func (r waitResult) print(stdout io.Writer, flags waitFlags) error {
+func printWait(stdout io.Writer, flags waitFlags, r report.Wait) error {
 	if flags.json {
-		encoder := json.NewEncoder(stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(r)
+		return report.WriteJSON(stdout, r)
 	}
 	resume := "gcpsettle wait"
 	if flags.endpoint != "" {

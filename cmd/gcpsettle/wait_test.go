@@ -176,7 +176,7 @@ func TestALinkThatNeverExistedIsNotUnfinished(t *testing.T) {
 	forgotten := must(new(opwatch.Watcher).ParseToken(late + "1"))(t).Token()
 
 	got := w.expect(exitTrouble, w.waiting("--json", absent+"?key="+testToken, late, forgotten))
-	var printed waitResult
+	var printed report.Wait
 	if err := json.Unmarshal([]byte(got.stdout), &printed); err != nil || len(printed.NotFound) != 1 || len(printed.Operations) != 2 {
 		t.Fatalf("got %v and %v", got, err)
 	}

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -27,8 +26,6 @@ var (
 const (
 	// expireEvery is how many new entries bring on an expiry.
 	expireEvery = 2_000
-	// keepSlowest is how many stay for the account, however old they are.
-	keepSlowest = 10
 	// LongestToken is the longest life that Google gives an access token.
 	LongestToken = 12 * time.Hour
 )
@@ -56,7 +53,8 @@ func (l *Ledger) Expire() {
 func (l *Ledger) expire() {
 	l.entries = slices.DeleteFunc(l.entries, func(e *Entry) bool { return e.dropped })
 	l.noteCures()
-	now, open, succeeded, others, slowest := l.tick(), keepOpen, keepSucceeded, keepOthers, l.slowest()
+	now, open, succeeded, others := l.tick(), keepOpen, keepSucceeded, keepOthers
+	slowest := report.Slowest(l.entries, (*Entry).period) // these stay for the account, however old they are
 	for _, e := range slices.Backward(l.entries) {
 		if e.op != nil && !open.admits(e, now) {
 			l.close(e, report.Of(*e.op, errExpired), nil)
@@ -92,21 +90,6 @@ func (l *Ledger) noteCures() {
 	for _, e := range slices.Concat(l.inDoubt, l.entries) {
 		e.cleared = e.cleared || failed(e) && later.deleted(e)
 	}
-}
-
-func (l *Ledger) slowest() (list []*Entry) {
-	took := func(e *Entry) report.Time {
-		period := e.change.period(e.op == nil && e.result.Outcome != report.Unfinished)
-		return period.End - period.Start
-	}
-	for _, e := range l.entries {
-		if took(e) > 0 && (len(list) < keepSlowest || took(e) > took(list[keepSlowest-1])) {
-			list = append(list, e)
-			slices.SortStableFunc(list, func(a, b *Entry) int { return cmp.Compare(took(b), took(a)) })
-			list = list[:min(len(list), keepSlowest)]
-		}
-	}
-	return list
 }
 
 func (l *Ledger) removeExpired() {

@@ -79,6 +79,10 @@ type Entry struct {
 	cleared, expired bool
 }
 
+func (e *Entry) period() report.Period {
+	return e.change.period(e.op == nil && e.result.Outcome != report.Unfinished)
+}
+
 // Started notes an operation whose end the command has not been given.
 func (l *Ledger) Started(call *Call, op opwatch.Operation) {
 	l.takeOver(call)
@@ -252,7 +256,7 @@ func (l *Ledger) Operations() []report.Noted {
 	results := make([]report.Noted, len(l.entries))
 	for i, e := range l.entries {
 		results[i] = e.result
-		results[i].Period = e.change.period(e.result.Outcome != report.Unfinished)
+		results[i].Period = e.period()
 	}
 	return results
 }

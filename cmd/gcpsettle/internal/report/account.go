@@ -50,16 +50,25 @@ type Slow struct {
 
 const maxSlowest = 10
 
-func slowest(operations []Noted) (list []Slow) {
-	for i := range operations {
-		op := &operations[i]
-		seconds := float64(op.End-op.Start) / 1000
-		if op.End <= op.Start || len(list) == maxSlowest && seconds <= list[maxSlowest-1].Seconds {
-			continue
+// Slowest returns the ten items that took longest, by the period of each, and the slowest first.
+func Slowest[T any](items []T, period func(T) Period) (list []T) {
+	took := func(item T) Time {
+		p := period(item)
+		return p.End - p.Start
+	}
+	for _, item := range items {
+		if took(item) > 0 && (len(list) < maxSlowest || took(item) > took(list[maxSlowest-1])) {
+			list = append(list, item)
+			slices.SortStableFunc(list, func(a, b T) int { return cmp.Compare(took(b), took(a)) })
+			list = list[:min(len(list), maxSlowest)]
 		}
-		list = append(list, Slow{op.Service, op.Name, op.Type, op.Target, op.Outcome, op.Period, seconds})
-		slices.SortStableFunc(list, func(a, b Slow) int { return cmp.Compare(b.Seconds, a.Seconds) })
-		list = list[:min(len(list), maxSlowest)]
+	}
+	return list
+}
+
+func slowest(operations []Noted) (list []Slow) {
+	for _, op := range Slowest(operations, func(op Noted) Period { return op.Period }) {
+		list = append(list, Slow{op.Service, op.Name, op.Type, op.Target, op.Outcome, op.Period, float64(op.End-op.Start) / 1000})
 	}
 	return list
 }

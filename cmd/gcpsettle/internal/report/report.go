@@ -175,10 +175,20 @@ type Wait struct {
 	Version    int         `json:"version"`
 	ExitCode   int         `json:"exitCode"`
 	Operations []Operation `json:"operations"`
+	// NotFound is apart, since a link with no operation behind it has none of the three outcomes.
+	NotFound []Missing `json:"notFound,omitempty"`
+}
+
+// Missing is a link or name at which there is no operation.
+type Missing struct {
+	Link   string `json:"link"`
+	Reason string `json:"reason"`
 }
 
 // NewWait judges a wait.
-func NewWait(operations []Operation) Wait { return Wait{Version, exitCode(operations), operations} }
+func NewWait(operations []Operation) Wait {
+	return Wait{Version: Version, ExitCode: exitCode(operations), Operations: operations}
+}
 
 func exitCode(operations []Operation) (code int) {
 	for _, op := range operations {

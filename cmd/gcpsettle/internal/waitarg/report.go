@@ -23,7 +23,7 @@ type saved struct {
 		report.Operation
 		MadeGood bool
 	}
-	NotFound []Missing
+	NotFound []report.Missing
 }
 
 func holdsReport(text string) bool {

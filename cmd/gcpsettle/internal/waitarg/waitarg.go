@@ -33,7 +33,7 @@ const (
 type Input struct {
 	Items []Item
 	// Missing is what an earlier wait did not find.
-	Missing []Missing
+	Missing []report.Missing
 	// Notes say what each report held.
 	Notes []string
 }
@@ -47,12 +47,6 @@ type Item struct {
 	Guessed bool
 	// Recorded is a report's entry that stands, and that no poll can change.
 	Recorded *report.Operation
-}
-
-// Missing is a link or name at which there is no operation.
-type Missing struct {
-	Link   string `json:"link"`
-	Reason string `json:"reason"`
 }
 
 type reader struct {
